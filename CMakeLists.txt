@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS include/tfckpt/base.h version_line REGEX "define TFCKPT_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(tfckpt VERSION ${version} LANGUAGES C
+        DESCRIPTION "TensorFlow checkpoints without TensorFlow")
+
+option(TFCKPT_WERROR "Treat warnings as errors" OFF)
+option(TFCKPT_PORTABLE "Leave out the kernels that use intrinsics" OFF)
+set(TFCKPT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE $<$<BOOL:${TFCKPT_PORTABLE}>:TFCKPT_PORTABLE>)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wvla
+                    -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off
+                    $<$<BOOL:${TFCKPT_WERROR}>:-Werror>)
+if(TFCKPT_SANITIZE)
+  add_compile_options(-fsanitize=${TFCKPT_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TFCKPT_SANITIZE})
+endif()
+
+include(cmake/dependencies.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+add_library(tfckpt_objects OBJECT ${sources})
+target_include_directories(tfckpt_objects PRIVATE include src)
+target_link_libraries(tfckpt_objects PRIVATE ${TFCKPT_DEPENDENCIES})
+
+foreach(kind IN ITEMS shared static)
+  string(TOUPPER ${kind} library_type)
+  add_library(tfckpt_${kind} ${library_type} $<TARGET_OBJECTS:tfckpt_objects>)
+  set_target_properties(tfckpt_${kind} PROPERTIES OUTPUT_NAME tfckpt)
+  target_include_directories(tfckpt_${kind} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(tfckpt_${kind} PRIVATE ${TFCKPT_DEPENDENCIES})
+endforeach()
+set_target_properties(tfckpt_shared PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR})
+
+enable_testing()
+
+# Each of these folders declares its own options, and builds what they ask for.
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */CMakeLists.txt)
+foreach(part IN LISTS parts)
+  cmake_path(GET part PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

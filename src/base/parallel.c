@@ -1,0 +1,91 @@
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "base/number.h"
+#include "base/system.h"
+
+typedef struct shared_loop {
+  uint64_t count, stride;
+  unsigned threads;
+  tfckpt_step step;
+  void *context;
+  _Atomic uint64_t next;
+  _Atomic unsigned workers;
+  _Atomic uint64_t failed_at; /* UINT64_MAX until a step fails */
+  pthread_mutex_t lock;       /* guards the two below */
+  tfckpt_status status;
+  tfckpt_error *err;
+} shared_loop;
+
+static void record_failure(shared_loop *loop, uint64_t index, tfckpt_status status,
+                           const tfckpt_error *err) {
+  pthread_mutex_lock(&loop->lock);
+  if (index < loop->failed_at) {
+    loop->failed_at = index;
+    loop->status = status;
+    tfckpt_error_copy(loop->err, err);
+  }
+  pthread_mutex_unlock(&loop->lock);
+}
+
+static void work(shared_loop *loop, unsigned worker) {
+  tfckpt_error err;
+  for (uint64_t next; (next = loop->next) < loop->count;) {
+    /* Shares shrink towards the end, so that the threads finish together. */
+    uint64_t share = (loop->count - next) / (2 * (uint64_t)loop->threads);
+    share = TFCKPT_MAX(1, TFCKPT_MIN(share, loop->stride));
+    uint64_t index = atomic_fetch_add(&loop->next, share);
+    for (uint64_t end = TFCKPT_MIN(index + share, loop->count); index < end; index++) {
+      if (index > loop->failed_at) return;
+      tfckpt_status st = loop->step(loop->context, index, worker, &err);
+      if (st) record_failure(loop, index, st, &err);
+    }
+  }
+}
+
+static void *work_as_helper(void *argument) {
+  shared_loop *loop = argument;
+  work(loop, ++loop->workers);
+  return NULL;
+}
+
+/* Returns how many started: with fewer than asked for, the loop is only slower. */
+static unsigned start_helpers(shared_loop *loop, pthread_t *helpers, unsigned count) {
+  /* Helpers inherit a full mask, so that the program's signals reach the program's threads. */
+  sigset_t all, saved;
+  sigfillset(&all);
+  sigdelset(&all, SIGSEGV);
+  sigdelset(&all, SIGBUS);
+  pthread_sigmask(SIG_SETMASK, &all, &saved);
+  unsigned started = 0;
+  while (started < count && !pthread_create(&helpers[started], NULL, work_as_helper, loop))
+    started++;
+  pthread_sigmask(SIG_SETMASK, &saved, NULL);
+  return started;
+}
+
+tfckpt_status tfckpt_parallel_for(uint64_t count, uint64_t stride, unsigned threads,
+                                  tfckpt_step step, void *context, tfckpt_error *err) {
+  threads = (unsigned)TFCKPT_MAX(1, TFCKPT_MIN(TFCKPT_MIN(threads, TFCKPT_MAX_THREADS), count));
+  shared_loop loop = {.count = count,
+                      .stride = stride,
+                      .threads = threads,
+                      .step = step,
+                      .context = context,
+                      .failed_at = UINT64_MAX,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .err = err};
+  pthread_t helpers[TFCKPT_MAX_THREADS];
+  unsigned started = threads > 1 ? start_helpers(&loop, helpers, threads - 1) : 0;
+  work(&loop, 0);
+  while (started) pthread_join(helpers[--started], NULL);
+  return loop.status;
+}
+
+unsigned tfckpt_thread_limit(const tfckpt_run *run) {
+  unsigned threads = run && run->threads ? run->threads : tfckpt_cpu_count();
+  return TFCKPT_MIN(threads, TFCKPT_MAX_THREADS);
+}

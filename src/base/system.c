@@ -1,0 +1,104 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/number.h"
+
+static bool read_small_file(const char *path, char *text, size_t size) {
+  int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return false;
+  ssize_t length = read(fd, text, size - 1);
+  close(fd);
+  text[TFCKPT_MAX(length, 0)] = '\0';
+  return length > 0;
+}
+
+/* The tightest `cpu.max` from our cgroup up to the root, in whole CPUs. */
+static uint64_t cgroup_quota(void) {
+  char membership[PATH_MAX], path[PATH_MAX + 32], limit[64];
+  uint64_t cpus = UINT_MAX;
+  if (!read_small_file("/proc/self/cgroup", membership, sizeof membership)) return cpus;
+  char *group = strstr(membership, "0::");
+  if (!group) return cpus;
+  group += strlen("0::");
+  for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
+    *end = '\0';
+    snprintf(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
+    if (!read_small_file(path, limit, sizeof limit)) continue;
+    char *rest;
+    uint64_t quota = strtoull(limit, &rest, 10), period = strtoull(rest, NULL, 10);
+    if (quota && period) cpus = TFCKPT_MIN(cpus, tfckpt_divide_up(quota, period));
+  }
+  return cpus;
+}
+
+unsigned tfckpt_cpu_count(void) {
+  cpu_set_t allowed;
+  long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                  : sysconf(_SC_NPROCESSORS_ONLN);
+  if (cpus <= 1) return 1;
+  uint64_t quota = cgroup_quota();
+  return (unsigned)TFCKPT_MIN((uint64_t)cpus, quota);
+}
+
+uint64_t tfckpt_milliseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static size_t whole_pages(size_t size) {
+  return tfckpt_round_up(size, (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
+void *tfckpt_pages_alloc(size_t size) {
+  if (size < TFCKPT_HUGE_PAGE)
+    return aligned_alloc(TFCKPT_CACHE_LINE, tfckpt_round_up(size + !size, TFCKPT_CACHE_LINE));
+  if (size > INT64_MAX) return NULL;
+  size = whole_pages(size);
+  /* Map one huge page too many, and trim to the part that is aligned. */
+  char *mapped = mmap(NULL, size + TFCKPT_HUGE_PAGE, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return NULL;
+  size_t before = -(uintptr_t)mapped % TFCKPT_HUGE_PAGE;
+  if (before) munmap(mapped, before);
+  munmap(mapped + before + size, TFCKPT_HUGE_PAGE - before);
+  tfckpt_pages_advise(mapped + before, size);
+  return mapped + before;
+}
+
+void tfckpt_pages_free(void *pages, size_t size) {
+  if (size < TFCKPT_HUGE_PAGE)
+    free(pages);
+  else if (pages)
+    munmap(pages, whole_pages(size));
+}
+
+void tfckpt_pages_advise(void *memory, size_t size) {
+  size_t before = -(uintptr_t)memory % TFCKPT_HUGE_PAGE;
+  if (size < before + TFCKPT_HUGE_PAGE) return;
+  size_t whole = (size - before) / TFCKPT_HUGE_PAGE * TFCKPT_HUGE_PAGE;
+  madvise((char *)memory + before, whole, MADV_HUGEPAGE);
+}
+
+int tfckpt_file_preallocate(int fd, uint64_t size) {
+  if (!size || fallocate(fd, 0, 0, (off_t)size) == 0) return 0;
+  return errno == EOPNOTSUPP || errno == ENOSYS || errno == EINTR ? 0 : -1;
+}
+
+int tfckpt_file_start_writeback(int fd) {
+  if (sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE) == 0) return 0;
+  return errno == EIO || errno == ENOSPC ? -1 : 0;
+}
+
+int tfckpt_rename_exchange(const char *a, const char *b) {
+  return renameat2(AT_FDCWD, a, AT_FDCWD, b, RENAME_EXCHANGE);
+}
