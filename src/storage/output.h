@@ -1,0 +1,33 @@
+/* A file, or memory, being written. Many threads may write to different ranges at once. */
+#ifndef TFCKPT_STORAGE_OUTPUT_H
+#define TFCKPT_STORAGE_OUTPUT_H
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+typedef struct tfckpt_output {
+  const char *path;       /* where it is now; NULL for memory */
+  const char *final_path; /* for messages */
+  int fd;                 /* -1 if it is reopened for each use */
+  char *memory;           /* from malloc */
+  uint64_t size;          /* of `memory` */
+  _Atomic uint64_t written;
+} tfckpt_output;
+
+/* Creates the file at `path`, or the memory. */
+tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err);
+
+/* Makes it `size` bytes long, ahead of writing, so that a full disk shows at once. Memory must be
+ * sized so before it is written, and by one thread; a file also grows by being written. */
+tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_error *err);
+
+tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const void *data,
+                                  size_t size, tfckpt_error *err);
+
+/* Returns when the file is on disk. */
+tfckpt_status tfckpt_output_sync(tfckpt_output *output, tfckpt_error *err);
+
+void tfckpt_output_close(tfckpt_output *output);
+
+#endif

@@ -1,0 +1,21 @@
+#include "storage/path.h"
+
+#include <ctype.h>
+
+/* Takes `before` and five to nine digits off the end of `name`. */
+static bool take_number(tfckpt_bytes *name, const char *before, uint32_t *number) {
+  uint32_t digits = 0, scale = 1;
+  *number = 0;
+  for (; name->size && digits < 9 && isdigit((unsigned char)name->data[name->size - 1]); digits++) {
+    *number += scale * (uint32_t)(name->data[--name->size] - '0');
+    scale *= 10;
+  }
+  if (digits < 5 || !tfckpt_ends_with(*name, before)) return false;
+  name->size -= strlen(before);
+  return true;
+}
+
+bool tfckpt_shard_name_parse(tfckpt_bytes name, tfckpt_shard_name *out) {
+  out->stem = name;
+  return take_number(&out->stem, "-of-", &out->count) && take_number(&out->stem, "-", &out->index);
+}

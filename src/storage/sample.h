@@ -1,0 +1,22 @@
+/* The two ends of a file, by which formats recognise it and errors say what else it is. */
+#ifndef TFCKPT_STORAGE_SAMPLE_H
+#define TFCKPT_STORAGE_SAMPLE_H
+
+#include "storage/file.h"
+
+typedef struct tfckpt_sample {
+  tfckpt_file *file;
+  tfckpt_bytes head, tail; /* the first and last bytes; in a short file, they overlap */
+  char head_bytes[1024], tail_bytes[64];
+} tfckpt_sample;
+
+tfckpt_status tfckpt_sample_take(tfckpt_file *file, tfckpt_sample *sample, tfckpt_error *err);
+
+/* If the file is plainly something other than a checkpoint, says what, in words that follow "it
+ * is"; otherwise NULL. */
+const char *tfckpt_sample_foreign_kind(const tfckpt_sample *sample);
+
+/* The same, for only what a failed download leaves in a file's place. */
+const char *tfckpt_sample_stand_in_kind(const tfckpt_sample *sample);
+
+#endif

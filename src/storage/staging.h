@@ -1,0 +1,32 @@
+/* The hidden folder, beside a target, in which its files are written before they are published.
+ * Its name follows from the target's and it is locked while in use, so two writers of one target
+ * exclude each other, and each run clears what a killed one left. */
+#ifndef TFCKPT_STORAGE_STAGING_H
+#define TFCKPT_STORAGE_STAGING_H
+
+#include "base/arena.h"
+
+/* It starts as {0}. Its strings are in the caller's arena. */
+typedef struct tfckpt_staging {
+  const char *folder; /* the target's, with a final slash; "" for the current one */
+  const char *path;   /* of the staging folder; NULL until it is ours */
+  int lock;
+  size_t existing;  /* how much of `folder` was there before */
+  bool interrupted; /* an earlier run was killed after it began to write */
+} tfckpt_staging;
+
+/* Makes the target's folder too, if need be. */
+tfckpt_status tfckpt_staging_open(tfckpt_staging *staging, const char *target, tfckpt_arena *arena,
+                                  tfckpt_error *err);
+
+/* Removes the staging folder with all that is in it, and the folders made for it that are empty. */
+void tfckpt_staging_close(tfckpt_staging *staging);
+
+/* Makes each folder that `path` names before a slash. Sets `*existing`, which may be NULL, to the
+ * length of the part that was there already. */
+tfckpt_status tfckpt_make_folders(const char *path, size_t *existing, tfckpt_error *err);
+
+/* Returns when the folder's entries are on disk. */
+tfckpt_status tfckpt_sync_folder(const char *folder, tfckpt_error *err);
+
+#endif
