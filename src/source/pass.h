@@ -1,0 +1,57 @@
+/* A pass is the frame around all the reads of one job. It holds the threads' working memory, the
+ * progress made, and the checksums that were only partly gathered. Until it has ended well, nothing
+ * read in it may be published or returned. */
+#ifndef TFCKPT_SOURCE_PASS_H
+#define TFCKPT_SOURCE_PASS_H
+
+#include "base/map.h"
+#include "base/system.h"
+#include "source/source.h"
+
+typedef struct tfckpt_pass tfckpt_pass;
+
+/* One thread's part of a pass. */
+struct tfckpt_lane {
+  tfckpt_pass *pass;
+  unsigned worker;      /* 0 on the caller's thread */
+  bool lend_unaligned;  /* the job only hands lent bytes on */
+  bool only_asking;     /* lending reads and checks nothing; the job will read for real later */
+  tfckpt_arena scratch; /* a stack: whoever marks it rewinds it */
+  tfckpt_arena strings; /* the bytes of the strings that were read */
+  char apart[TFCKPT_CACHE_LINE]; /* keeps other lanes' writes off this one's cache lines */
+};
+
+/* It must not move between its beginning and its end. */
+struct tfckpt_pass {
+  tfckpt_run run;
+  tfckpt_lane first_lane, *other_lanes;
+  unsigned threads; /* 0 until somebody asks */
+  _Atomic uint64_t done;
+  uint64_t total, reported_at;
+
+  pthread_mutex_t lock; /* guards the rest, which is check.c's */
+  TFCKPT_VECTOR(struct tfckpt_tally *) tallies;
+  tfckpt_map tally_of_check;
+  tfckpt_arena arena;
+};
+
+void tfckpt_pass_begin(tfckpt_pass *pass, const tfckpt_run *run);
+
+/* Unless the job's `status` is a failure already, checks in full each extent that was read in part,
+ * and gives the caller a last chance to cancel. Frees the pass and returns the job's result. The
+ * sources that were read must still be open. */
+tfckpt_status tfckpt_pass_end(tfckpt_pass *pass, tfckpt_status status, tfckpt_error *err);
+
+/* How many workers the pass may have, each of which then has a lane. Call it before starting any.
+ */
+unsigned tfckpt_pass_threads(tfckpt_pass *pass, bool distant);
+
+static inline tfckpt_lane *tfckpt_pass_lane(tfckpt_pass *pass, unsigned worker) {
+  return worker ? &pass->other_lanes[worker - 1] : &pass->first_lane;
+}
+
+/* Counts bytes towards `total`. On the caller's thread, reports them, and fails if cancelled. */
+tfckpt_status tfckpt_pass_advance(tfckpt_pass *pass, unsigned worker, uint64_t bytes,
+                                  tfckpt_error *err);
+
+#endif

@@ -1,0 +1,196 @@
+/* Measuring and writing payloads. */
+#include "source/sink.h"
+#include "tensor/strings.h"
+
+/* Smaller writes are gathered, if they lie end to end. */
+#define GATHER_BELOW (64 * TFCKPT_KIB)
+#define GATHER_SIZE (512 * TFCKPT_KIB)
+
+/* Each region of the sweep serves the payloads from first[region] up to the next that is not its.
+ */
+typedef struct transfer {
+  tfckpt_payload *payloads;
+  size_t count;
+  TFCKPT_VECTOR(tfckpt_region) regions;
+  TFCKPT_VECTOR(size_t) first;
+  tfckpt_crc_kind checksum;
+} transfer;
+
+typedef struct gathering {
+  tfckpt_arena *scratch;
+  tfckpt_output *output;
+  uint64_t offset;
+  char *bytes;
+  size_t size;
+} gathering;
+
+static tfckpt_status flush(gathering *pending, tfckpt_error *err) {
+  size_t size = pending->size;
+  pending->size = 0;
+  return size ? tfckpt_output_write(pending->output, pending->offset, pending->bytes, size, err)
+              : TFCKPT_OK;
+}
+
+static tfckpt_status emit(gathering *pending, tfckpt_output *output, uint64_t offset,
+                          const void *data, size_t size, tfckpt_error *err) {
+  if (!output || !size) return TFCKPT_OK;
+  if (size >= GATHER_BELOW || !output->path)
+    return tfckpt_output_write(output, offset, data, size, err);
+  if (output != pending->output || offset != pending->offset + pending->size ||
+      pending->size + size > GATHER_SIZE) {
+    TFCKPT_TRY(flush(pending, err));
+    pending->output = output;
+    pending->offset = offset;
+  }
+  if (!pending->bytes && !(pending->bytes = tfckpt_arena_alloc(pending->scratch, GATHER_SIZE, 1)))
+    return tfckpt_no_memory(err);
+  memcpy(pending->bytes + pending->size, data, size);
+  pending->size += size;
+  return TFCKPT_OK;
+}
+
+static bool shares_read(const tfckpt_payload *a, const tfckpt_payload *b) {
+  return a->tensor == b->tensor && a->slice == b->slice && a->encoder && b->encoder;
+}
+
+static tfckpt_payload *group_end(const transfer *work, tfckpt_payload *first) {
+  tfckpt_payload *end = first + 1;
+  while (end < work->payloads + work->count && shares_read(first, end)) end++;
+  return end;
+}
+
+static tfckpt_region region_of(const tfckpt_payload *payload) {
+  return (tfckpt_region){
+      .tensor = payload->tensor, .slice = payload->slice, .gapless = payload->encoder != NULL};
+}
+
+static tfckpt_status run(tfckpt_sink *sink, transfer *work, bool encoded_only, tfckpt_sweep sweep,
+                         tfckpt_error *err) {
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < work->count;) {
+    tfckpt_payload *payload = &work->payloads[i];
+    if ((payload->encoder || !encoded_only) &&
+        !(TFCKPT_PUSH(&work->regions, region_of(payload)) && TFCKPT_PUSH(&work->first, i)))
+      st = tfckpt_no_memory(err);
+    i = (size_t)(group_end(work, payload) - work->payloads);
+  }
+  sweep.source = sink->source;
+  sweep.regions = work->regions.items;
+  sweep.count = work->regions.count;
+  sweep.context = work;
+  if (!st) st = tfckpt_sweep_run(&sweep, sink->pass, err);
+  free(work->regions.items);
+  free(work->first.items);
+  return st;
+}
+
+static tfckpt_status measure_batch(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,
+                                   tfckpt_error *err) {
+  (void)lane;
+  (void)err;
+  const transfer *work = context;
+  for (size_t i = 0; i < batch->count; i++) {
+    const tfckpt_request *read = &batch->requests[i];
+    tfckpt_payload *payload = &work->payloads[work->first.items[batch->region + i]];
+    for (const tfckpt_payload *end = group_end(work, payload); payload < end; payload++)
+      payload->chunk_ends[batch->chunk] =
+          payload->encoder->measure(read->tensor->dtype, read->data, read->elements);
+  }
+  return TFCKPT_OK;
+}
+
+static uint64_t count_chunks(const tfckpt_sink *sink, const tfckpt_payload *payload) {
+  tfckpt_region region = region_of(payload);
+  return tfckpt_sweep_chunks(sink->source, &region);
+}
+
+tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,
+                                  tfckpt_error *err) {
+  for (size_t i = 0; i < count; i++) {
+    const tfckpt_tensor *tensor = payloads[i].tensor;
+    payloads[i].size = tfckpt_slice_elements(tensor->rank, tensor->shape, payloads[i].slice) *
+                       tfckpt_dtype_size(tensor->dtype);
+    /* Each is written before it is read; zeroing would touch all that a lying shape asks for. */
+    if (payloads[i].encoder &&
+        !(payloads[i].chunk_ends =
+              tfckpt_arena_alloc(&sink->arena, count_chunks(sink, &payloads[i]), sizeof(uint64_t))))
+      return tfckpt_no_memory(err);
+  }
+  transfer work = {.payloads = payloads, .count = count};
+  TFCKPT_TRY(run(sink, &work, true, (tfckpt_sweep){.visit = measure_batch}, err));
+  for (size_t i = 0; i < count; i++) {
+    if (!payloads[i].encoder) continue;
+    uint64_t *ends = payloads[i].chunk_ends, chunks = count_chunks(sink, &payloads[i]);
+    for (uint64_t chunk = 1; chunk < chunks; chunk++) ends[chunk] += ends[chunk - 1];
+    payloads[i].size = ends[chunks - 1];
+  }
+  return TFCKPT_OK;
+}
+
+/* One payload's part in one visit. */
+typedef struct putting {
+  tfckpt_payload *payload;
+  tfckpt_crc_fold fold;
+  gathering *pending;
+} putting;
+
+static tfckpt_status put_run(putting *put, uint64_t offset, const void *data, size_t size,
+                             tfckpt_error *err) {
+  if (put->fold.kind) tfckpt_crc_fold_run(&put->fold, offset, data, size);
+  return emit(put->pending, put->payload->output, put->payload->offset + offset, data, size, err);
+}
+
+static tfckpt_status put_plain(putting *put, const tfckpt_request *read, tfckpt_error *err) {
+  const tfckpt_tensor *tensor = read->tensor;
+  size_t size = tfckpt_dtype_size(tensor->dtype);
+  tfckpt_extent whole[TFCKPT_MAX_RANK];
+  if (!read->elements) return TFCKPT_OK;
+  tfckpt_box_of(tensor->rank, tensor->shape, put->payload->slice, whole);
+  tfckpt_runs runs = tfckpt_box_runs(tensor->rank, whole, read->box);
+  for (uint64_t i = 0; i < runs.count; i++)
+    TFCKPT_TRY(put_run(put, tfckpt_run_start(&runs, i) * size,
+                       (const char *)read->data + i * runs.length * size, runs.length * size, err));
+  return TFCKPT_OK;
+}
+
+static tfckpt_status put_encoded(putting *put, const tfckpt_request *read, uint64_t chunk,
+                                 tfckpt_error *err) {
+  const tfckpt_payload *payload = put->payload;
+  tfckpt_dtype dtype = read->tensor->dtype;
+  uint64_t start = chunk ? payload->chunk_ends[chunk - 1] : 0;
+  uint64_t room = read->elements * payload->encoder->overhead;
+  if (tfckpt_dtype_is_bytes(dtype)) room += tfckpt_strings_size(read->data, read->elements);
+  uint8_t *encoded = tfckpt_arena_alloc(put->pending->scratch, room, 1);
+  if (!encoded) return tfckpt_no_memory(err);
+  size_t size = payload->encoder->encode(dtype, read->data, read->elements, encoded);
+  if (start + size != payload->chunk_ends[chunk])
+    return tfckpt_fail(err, TFCKPT_IO, "tensor '%s' changed while it was being written",
+                       read->tensor->name);
+  return put_run(put, start, encoded, size, err);
+}
+
+static tfckpt_status put_batch(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,
+                               tfckpt_error *err) {
+  const transfer *work = context;
+  gathering pending = {.scratch = &lane->scratch};
+  for (size_t i = 0; i < batch->count; i++) {
+    tfckpt_payload *payload = &work->payloads[work->first.items[batch->region + i]];
+    for (const tfckpt_payload *end = group_end(work, payload); payload < end; payload++) {
+      putting put = {payload, {.kind = work->checksum, .size = payload->size}, &pending};
+      tfckpt_bytes lead = payload->lead;
+      if (!batch->chunk)
+        TFCKPT_TRY(emit(&pending, payload->output, payload->offset - lead.size, lead.data,
+                        lead.size, err));
+      TFCKPT_TRY(payload->encoder ? put_encoded(&put, &batch->requests[i], batch->chunk, err)
+                                  : put_plain(&put, &batch->requests[i], err));
+      if (work->checksum) payload->crc ^= tfckpt_crc_fold_share(&put.fold).crc;
+    }
+  }
+  return flush(&pending, err);
+}
+
+tfckpt_status tfckpt_sink_put(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,
+                              tfckpt_crc_kind checksum, tfckpt_error *err) {
+  transfer work = {.payloads = payloads, .count = count, .checksum = checksum};
+  return run(sink, &work, false, (tfckpt_sweep){.visit = put_batch}, err);
+}

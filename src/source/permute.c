@@ -1,0 +1,78 @@
+/* Tensors of a view whose axes are in another order. */
+#include "source/view.h"
+#include "tensor/copy.h"
+
+/* A transpose reads short runs or writes them, unless it works on large squares. */
+#define TILE_BYTES (8 * TFCKPT_MIB)
+#define LEAST_RUN TFCKPT_KIB
+
+static tfckpt_status compute_permuted(const tfckpt_derivation *from, const tfckpt_request *request,
+                                      tfckpt_lane *lane, tfckpt_error *err) {
+  const size_t *order = from->state;
+  size_t rank = from->input->rank, size = tfckpt_dtype_size(from->input->dtype);
+  tfckpt_extent box[TFCKPT_MAX_RANK], part[TFCKPT_MAX_RANK];
+  int64_t strides[TFCKPT_MAX_RANK], to_strides[TFCKPT_MAX_RANK], tile[TFCKPT_MAX_RANK] = {0};
+  tfckpt_box_strides(rank, request->box, size, strides);
+  for (size_t i = 0; i < rank; i++) {
+    box[order[i]] = request->box[i];
+    to_strides[order[i]] = strides[i];
+  }
+  /* The input comes a cacheful at a time, with enough rows to fill the output's cache lines. */
+  if (!tfckpt_entry_of(from->input)->in_order)
+    tile[order[rank - 1]] = (int64_t)(TFCKPT_CACHE_LINE / size);
+  tfckpt_tile_grow(rank, box, tfckpt_chunk_bytes(from->source) / size, tile);
+
+  tfckpt_arena_mark mark = tfckpt_arena_here(&lane->scratch);
+  for (uint64_t index = 0, count = tfckpt_tile_count(rank, box, tile); index < count; index++) {
+    tfckpt_tile_piece(rank, box, tile, index, part);
+    tfckpt_request read = {from->input, part, tfckpt_box_elements(rank, part), NULL};
+    if (!(read.data = tfckpt_arena_alloc(&lane->scratch, read.elements, size)))
+      return tfckpt_no_memory(err);
+    TFCKPT_TRY(tfckpt_source_read(from->source, &read, 1, lane, err));
+    char *out = request->data;
+    for (size_t i = 0; i < rank; i++) out += (part[i].start - box[i].start) * to_strides[i];
+    tfckpt_box_strides(rank, part, size, strides);
+    tfckpt_copy_strided(rank, part, size, read.data, strides, out, to_strides);
+    tfckpt_arena_rewind(&lane->scratch, mark);
+  }
+  return TFCKPT_OK;
+}
+
+/* Starts from a worthwhile run of the input, and grows along the output's rows. */
+static void choose_tile(const tfckpt_tensor *input, const size_t *order, const int64_t *shape,
+                        int64_t *tile) {
+  size_t rank = input->rank, size = TFCKPT_MAX(tfckpt_dtype_size(input->dtype), 1);
+  tfckpt_extent box[TFCKPT_MAX_RANK];
+  int64_t run[TFCKPT_MAX_RANK] = {0};
+  bool rows_fit = (uint64_t)shape[rank - 1] <= TILE_BYTES / LEAST_RUN;
+  tfckpt_box_of(rank, input->shape, NULL, box);
+  tfckpt_tile_grow(rank, box, (rows_fit ? LEAST_RUN : 4 * LEAST_RUN) / size, run);
+  for (size_t i = 0; i < rank; i++) tile[i] = run[order[i]];
+  tfckpt_box_of(rank, shape, NULL, box);
+  tfckpt_tile_grow(rank, box, TILE_BYTES / size, tile);
+}
+
+tfckpt_status tfckpt_view_permute(tfckpt_source *view, tfckpt_entry *entry, const size_t *order,
+                                  tfckpt_error *err) {
+  tfckpt_tensor *tensor = &entry->tensor;
+  tfckpt_derivation *from = entry->origin;
+  size_t rank = tensor->rank, count = tensor->slice_count;
+  if (rank < 2) return TFCKPT_OK;
+  int64_t *shape = TFCKPT_NEW(&view->arena, int64_t, 2 * rank);
+  tfckpt_stored_slice *slices =
+      tfckpt_arena_copy(&view->arena, tensor->slices, count, sizeof *slices);
+  tfckpt_extent *extents = TFCKPT_NEW(&view->arena, tfckpt_extent, count * rank);
+  from->state = tfckpt_arena_copy(&view->arena, order, rank, sizeof *order);
+  if (!shape || !slices || !extents || !from->state) return tfckpt_no_memory(err);
+  for (size_t i = 0; i < rank; i++) shape[i] = tensor->shape[order[i]];
+  for (size_t s = 0; s < count; s++, extents += rank) {
+    for (size_t i = 0; i < rank; i++) extents[i] = slices[s].extents[order[i]];
+    slices[s].extents = extents;
+  }
+  choose_tile(tensor, order, shape, shape + rank);
+  entry->tile = shape + rank;
+  tensor->shape = shape;
+  tensor->slices = slices;
+  from->compute = compute_permuted;
+  return TFCKPT_OK;
+}

@@ -1,0 +1,225 @@
+#include "source/sweep.h"
+
+#include "base/parallel.h"
+#include "tensor/copy.h"
+
+#define MEMORY_BUDGET (40 * TFCKPT_MIB) /* for the chunks of all threads together */
+#define WORK_PER_THREAD TFCKPT_MIB      /* less is not worth starting one */
+#define REGION_WEIGHT 256               /* what handling a region costs, as if in bytes */
+/* A thread takes this much in a row, so that threads seldom fault on one huge page. */
+#define STRIDE_BYTES (16 * TFCKPT_MIB)
+
+/* Several small regions, which make one step, or one large region. */
+typedef struct task {
+  size_t region, count;
+  const int64_t *tile; /* NULL for small regions */
+  uint64_t first_step, chunks_per_step;
+} task;
+
+typedef struct plan {
+  const tfckpt_sweep *sweep;
+  tfckpt_pass *pass;
+  TFCKPT_VECTOR(task) tasks;
+  tfckpt_arena arena;
+  uint64_t steps, bytes, largest_chunk;
+} plan;
+
+uint64_t tfckpt_weigh(const tfckpt_tensor *tensor, uint64_t elements) {
+  uint64_t each = TFCKPT_MAX(tfckpt_dtype_size(tensor->dtype), 1), weight;
+  if (tfckpt_dtype_is_bytes(tensor->dtype) && tensor->elements)
+    each += tensor->bytes / tensor->elements;
+  return tfckpt_multiply(elements, each, &weight) ? weight : INT64_MAX;
+}
+
+int tfckpt_compare_regions(const void *a, const void *b) {
+  const tfckpt_region *first = a, *second = b;
+  const tfckpt_tensor *one = first->tensor, *other = second->tensor;
+  if (one == other)
+    return one->rank && first->slice && second->slice
+               ? TFCKPT_COMPARE(first->slice->start, second->slice->start)
+               : TFCKPT_COMPARE(first->slice != NULL, second->slice != NULL);
+  int order = one->slice_count && other->slice_count
+                  ? tfckpt_compare_places(one->slices, other->slices)
+                  : TFCKPT_COMPARE(one->slice_count, other->slice_count);
+  return order ? order : TFCKPT_COMPARE(one, other);
+}
+
+static bool goes_in_order(const tfckpt_region *region) {
+  return region->in_order || tfckpt_entry_of(region->tensor)->in_order;
+}
+
+static uint64_t weigh_region(const tfckpt_region *region) {
+  const tfckpt_tensor *tensor = region->tensor;
+  return tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tensor->shape, region->slice));
+}
+
+/* Sets the shape of a large region's chunks, and returns their number. */
+static uint64_t cut(const tfckpt_source *source, const tfckpt_region *region, int64_t *tile) {
+  const tfckpt_tensor *tensor = region->tensor;
+  const int64_t *hint = tfckpt_entry_of(tensor)->tile;
+  tfckpt_extent box[TFCKPT_MAX_RANK];
+  uint64_t elements = tfckpt_chunk_bytes(source) / tfckpt_weigh(tensor, 1), hinted = 1;
+  tfckpt_box_of(tensor->rank, tensor->shape, region->slice, box);
+  for (size_t i = 0; i < tensor->rank; i++) {
+    tile[i] = hint && !region->gapless && !region->in_order ? hint[i] : 1;
+    if (hint) hinted *= (uint64_t)TFCKPT_MAX(1, TFCKPT_MIN(hint[i], box[i].length));
+  }
+  tfckpt_tile_grow(tensor->rank, box, TFCKPT_MAX(elements, hinted), tile);
+  return tfckpt_tile_count(tensor->rank, box, tile);
+}
+
+uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *region) {
+  int64_t tile[TFCKPT_MAX_RANK];
+  return weigh_region(region) > tfckpt_chunk_bytes(source) ? cut(source, region, tile) : 1;
+}
+
+static bool plan_large(plan *work, size_t index) {
+  const tfckpt_region *region = &work->sweep->regions[index];
+  const tfckpt_tensor *tensor = region->tensor;
+  int64_t *tile = TFCKPT_NEW(&work->arena, int64_t, tensor->rank);
+  if (!tile) return false;
+  uint64_t chunks = cut(work->sweep->source, region, tile);
+  task large = {index, 1, tile, work->steps, goes_in_order(region) ? chunks : 1};
+  work->steps += chunks / large.chunks_per_step;
+  uint64_t chunk_bytes = tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tile, NULL));
+  work->largest_chunk = TFCKPT_MAX(work->largest_chunk, chunk_bytes);
+  return TFCKPT_PUSH(&work->tasks, large);
+}
+
+static bool make_plan(plan *work) {
+  const uint64_t chunk_bytes = work->largest_chunk = tfckpt_chunk_bytes(work->sweep->source);
+  uint64_t room = 0; /* in the last task */
+  for (size_t i = 0; i < work->sweep->count; i++) {
+    uint64_t weight = weigh_region(&work->sweep->regions[i]);
+    if (!tfckpt_add(work->bytes, weight, &work->bytes)) work->bytes = INT64_MAX;
+    if (weight > chunk_bytes) {
+      if (!plan_large(work, i)) return false;
+      room = 0;
+      continue;
+    }
+    weight = TFCKPT_MAX(weight, REGION_WEIGHT);
+    if (weight > room) {
+      if (!TFCKPT_PUSH(&work->tasks, (task){i, 0, NULL, work->steps++, 1})) return false;
+      room = chunk_bytes;
+    }
+    work->tasks.items[work->tasks.count - 1].count++;
+    room -= weight;
+  }
+  return true;
+}
+
+/* Reads a batch whose boxes are set, and visits it. `*read` says how far it got. */
+static tfckpt_status pull(const tfckpt_sweep *sweep, tfckpt_batch batch, tfckpt_request *requests,
+                          tfckpt_lane *lane, bool *read, tfckpt_error *err) {
+  const tfckpt_region *regions = sweep->regions + batch.region;
+  const tfckpt_tensor *tensor = regions->tensor;
+  tfckpt_extent whole[TFCKPT_MAX_RANK];
+  size_t size = tfckpt_dtype_size(tensor->dtype);
+  bool scattered = false;
+  for (size_t i = 0; i < batch.count; i++) requests[i].data = regions[i].destination;
+  if (regions->destination && batch.count == 1 && requests->elements) {
+    tfckpt_box_of(tensor->rank, tensor->shape, regions->slice, whole);
+    tfckpt_placement place = tfckpt_box_place(tensor->rank, whole, requests->box);
+    scattered = place.span != place.elements;
+    requests->data = scattered ? tfckpt_arena_alloc(&lane->scratch, place.elements, size)
+                               : (char *)regions->destination + place.first * size;
+    if (!requests->data) return tfckpt_no_memory(err);
+  }
+  *read = false;
+  TFCKPT_TRY(tfckpt_source_read(sweep->source, requests, batch.count, lane, err));
+  *read = true;
+  if (scattered)
+    tfckpt_copy_box(tensor->rank, requests->box, size, requests->box, requests->data, whole,
+                    regions->destination);
+  batch.requests = requests;
+  return sweep->visit ? sweep->visit(sweep->context, &batch, lane, err) : TFCKPT_OK;
+}
+
+static bool is_salvageable(const tfckpt_sweep *sweep, tfckpt_status status, bool read) {
+  return status && !read && sweep->salvage && status != TFCKPT_NO_MEMORY &&
+         status != TFCKPT_CANCELLED;
+}
+
+/* After a batch failed, finds which of its regions are at fault. */
+static tfckpt_status pull_singly(const tfckpt_sweep *sweep, tfckpt_batch batch,
+                                 tfckpt_request *requests, tfckpt_lane *lane, tfckpt_error *err) {
+  for (size_t i = 0; i < batch.count; i++) {
+    tfckpt_batch single = {.region = batch.region + i, .chunk = batch.chunk, .count = 1};
+    tfckpt_error cause;
+    bool read = true;
+    tfckpt_status st = pull(sweep, single, &requests[i], lane, &read, &cause);
+    if (is_salvageable(sweep, st, read))
+      TFCKPT_TRY(sweep->salvage(sweep->context, single.region, &cause, err));
+    else if (st)
+      return tfckpt_error_copy(err, &cause);
+  }
+  return TFCKPT_OK;
+}
+
+static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t chunk,
+                               tfckpt_lane *lane, tfckpt_error *err) {
+  const tfckpt_sweep *sweep = work->sweep;
+  tfckpt_batch batch = {.region = current->region, .chunk = chunk, .count = current->count};
+  tfckpt_request *requests = tfckpt_arena_alloc(&lane->scratch, batch.count, sizeof *requests);
+  if (!requests) return tfckpt_no_memory(err);
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < batch.count; i++) {
+    const tfckpt_region *region = &sweep->regions[batch.region + i];
+    const tfckpt_tensor *tensor = region->tensor;
+    tfckpt_extent *box = tfckpt_arena_alloc(&lane->scratch, tensor->rank, sizeof *box);
+    if (!box) return tfckpt_no_memory(err);
+    tfckpt_box_of(tensor->rank, tensor->shape, region->slice, box);
+    if (current->tile) tfckpt_tile_piece(tensor->rank, box, current->tile, chunk, box);
+    requests[i] = (tfckpt_request){tensor, box, tfckpt_box_elements(tensor->rank, box), NULL};
+    bytes += tfckpt_weigh(tensor, requests[i].elements);
+  }
+  bool read = true;
+  tfckpt_status st = pull(sweep, batch, requests, lane, &read, err);
+  if (is_salvageable(sweep, st, read)) st = pull_singly(sweep, batch, requests, lane, err);
+  return st ? st : tfckpt_pass_advance(work->pass, lane->worker, bytes, err);
+}
+
+static tfckpt_status run_step(void *context, uint64_t step, unsigned worker, tfckpt_error *err) {
+  const plan *work = context;
+  const task *low = work->tasks.items, *high = low + work->tasks.count;
+  while (high - low > 1) {
+    const task *middle = low + (high - low) / 2;
+    *(middle->first_step <= step ? &low : &high) = middle;
+  }
+  tfckpt_lane *lane = tfckpt_pass_lane(work->pass, worker);
+  tfckpt_arena_mark scratch = tfckpt_arena_here(&lane->scratch),
+                    strings = tfckpt_arena_here(&lane->strings);
+  tfckpt_status st = TFCKPT_OK;
+  lane->lend_unaligned = work->sweep->lend_unaligned;
+  for (uint64_t i = 0; !st && i < low->chunks_per_step; i++) {
+    st = run_chunk(work, low, step - low->first_step + i, lane, err);
+    tfckpt_arena_rewind(&lane->scratch, scratch);
+    if (!work->sweep->keep_strings) tfckpt_arena_rewind(&lane->strings, strings);
+  }
+  lane->lend_unaligned = false;
+  return st;
+}
+
+static unsigned choose_threads(const plan *work) {
+  bool distant = work->sweep->source->distant;
+  uint64_t useful =
+      distant ? work->steps : (work->bytes + work->sweep->count * REGION_WEIGHT) / WORK_PER_THREAD;
+  uint64_t affordable = TFCKPT_MAX(MEMORY_BUDGET / work->largest_chunk, 2);
+  useful = TFCKPT_MIN(TFCKPT_MIN(useful, work->steps), affordable);
+  if (useful <= 1) return 1;
+  unsigned allowed = tfckpt_pass_threads(work->pass, distant);
+  return (unsigned)TFCKPT_MIN(useful, allowed);
+}
+
+tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err) {
+  plan work = {.sweep = sweep, .pass = pass};
+  tfckpt_status st = make_plan(&work) ? TFCKPT_OK : tfckpt_no_memory(err);
+  pass->total += work.bytes;
+  if (!st) st = tfckpt_pass_advance(pass, 0, 0, err);
+  if (!st)
+    st = tfckpt_parallel_for(work.steps, STRIDE_BYTES / work.largest_chunk, choose_threads(&work),
+                             run_step, &work, err);
+  free(work.tasks.items);
+  tfckpt_arena_free(&work.arena);
+  return st;
+}
