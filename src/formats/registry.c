@@ -1,0 +1,89 @@
+#include <strings.h>
+
+#include "formats/format.h"
+#include "formats/tf_v1/tf_v1.h"
+#include "formats/tf_v2/tf_v2.h"
+
+/* Formats with a magic number come before those that must guess. */
+/* clang-format off */
+const tfckpt_format_ops *const tfckpt_formats[] = {
+    &tfckpt_tf_v2_format,
+    &tfckpt_tf_v1_format,
+    NULL,
+};
+/* clang-format on */
+
+static const char *const NAMES[] = {
+    [TFCKPT_FORMAT_AUTO] = "memory", [TFCKPT_FORMAT_TF_V2] = "tf-v2",
+    [TFCKPT_FORMAT_TF_V1] = "tf-v1", [TFCKPT_FORMAT_SAFETENSORS] = "safetensors",
+    [TFCKPT_FORMAT_NPZ] = "npz",     [TFCKPT_FORMAT_ELASTICDL] = "elasticdl",
+    [TFCKPT_FORMAT_FCV1] = "fcv1",   [TFCKPT_FORMAT_GRAPHDEF] = "graphdef",
+};
+
+/* Suffixes that promise a format which we do not write. */
+static const char *const FOREIGN_SUFFIXES[] = {".pt",     ".pth",   ".h5",  ".hdf5",
+                                               ".onnx",   ".keras", ".pb",  ".pbtxt",
+                                               ".tflite", ".gguf",  ".npy", ".pkl"};
+
+const char *tfckpt_format_name(tfckpt_format format) {
+  return (size_t)format < TFCKPT_COUNT(NAMES) ? NAMES[format] : "unknown";
+}
+
+tfckpt_status tfckpt_format_parse(const char *name, tfckpt_format *out, tfckpt_error *err) {
+  tfckpt_name_list known = {0};
+  for (size_t i = 1; i < TFCKPT_COUNT(NAMES); i++) {
+    if (!strcasecmp(name, NAMES[i])) {
+      *out = (tfckpt_format)i;
+      return TFCKPT_OK;
+    }
+    tfckpt_name_list_add(&known, tfckpt_text(NAMES[i]));
+  }
+  return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "unknown format '%.100s'; the formats are %s",
+                     name, tfckpt_name_list_text(&known));
+}
+
+const tfckpt_format_ops *tfckpt_format_ops_of(tfckpt_format format) {
+  const tfckpt_format_ops *const *ops = tfckpt_formats;
+  while (*ops && (*ops)->format != format) ops++;
+  return *ops;
+}
+
+const tfckpt_format_ops *tfckpt_format_probe(const tfckpt_sample *sample) {
+  const tfckpt_format_ops *const *ops = tfckpt_formats;
+  while (*ops && !(*ops)->probe(sample)) ops++;
+  return *ops;
+}
+
+tfckpt_status tfckpt_format_for_target(const char *path, tfckpt_format format,
+                                       const tfckpt_format_ops **out, tfckpt_error *err) {
+  const char *dot = strrchr(path, '.'), *suffix = dot ? dot : "";
+  for (size_t i = 0; !format && i < TFCKPT_COUNT(FOREIGN_SUFFIXES); i++)
+    if (!strcasecmp(suffix, FOREIGN_SUFFIXES[i]))
+      return tfckpt_fail(
+          err, TFCKPT_INVALID_ARGUMENT,
+          "%s: tfckpt does not write %s files; end the name with .safetensors (which "
+          "PyTorch loads) or .npz, or choose a format with --format",
+          path, suffix);
+  for (const tfckpt_format_ops *const *ops = tfckpt_formats; !format && *ops; ops++)
+    if ((*ops)->suffix && !strcasecmp(suffix, (*ops)->suffix)) format = (*ops)->format;
+  *out = tfckpt_format_ops_of(format ? format : TFCKPT_FORMAT_TF_V2);
+  if (*out && (*out)->write) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "the format %s cannot be written",
+                     tfckpt_format_name(format));
+}
+
+tfckpt_status tfckpt_open_file(tfckpt_opening *opening, tfckpt_file *file, tfckpt_source **out,
+                               tfckpt_error *err) {
+  tfckpt_sample sample;
+  tfckpt_status st = tfckpt_sample_take(file, &sample, err);
+  if (st) return tfckpt_context(err, st, "%s", file->path);
+  const tfckpt_format_ops *ops = tfckpt_format_probe(&sample);
+  if (ops) return ops->open(opening, file, out, err);
+  const char *kind = tfckpt_sample_foreign_kind(&sample);
+  if (kind)
+    return tfckpt_fail(err, TFCKPT_CORRUPT, "%s is not a checkpoint: it is %s", file->path, kind);
+  return tfckpt_fail(
+      err, TFCKPT_CORRUPT,
+      "%s is not a checkpoint in any format that tfckpt reads, or its start is damaged",
+      file->path);
+}

@@ -1,0 +1,243 @@
+#include "jobs/target.h"
+
+#include <sys/stat.h>
+
+#include "formats/locate.h"
+#include "formats/state_file.h"
+#include "formats/tf_v2/tf_v2.h"
+#include "storage/path.h"
+
+static bool is_tensorflow(const tfckpt_target *target) {
+  return target->format->format == TFCKPT_FORMAT_TF_V2 ||
+         target->format->format == TFCKPT_FORMAT_TF_V1;
+}
+
+static tfckpt_status check_options(const tfckpt_target *target, tfckpt_error *err) {
+  const tfckpt_write_options *options = &target->sink.options;
+  const char *format = tfckpt_format_name(options->format);
+  if (options->shards && options->max_shard_size)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "give --shards or --max-shard-size, not both");
+  if (options->shards > TFCKPT_MAX_SHARDS)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "a checkpoint has at most %d shards",
+                       TFCKPT_MAX_SHARDS);
+  if ((options->shards > 1 || options->max_shard_size) && !target->format->has_shards)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s is one file, and has no shards", format);
+  if (options->layout && !target->format->has_layouts)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s has only one layout", format);
+  if (options->set_latest && (!is_tensorflow(target) || !target->path))
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                       "--set-latest is for TensorFlow checkpoints in a folder");
+  return TFCKPT_OK;
+}
+
+/* A bundle named by its index means its prefix, as it does when it is opened. */
+static const char *keep_path(tfckpt_target *target, const char *path) {
+  tfckpt_bytes text = tfckpt_text(path);
+  if (target->format == &tfckpt_tf_v2_format && tfckpt_ends_with(text, TFCKPT_INDEX_SUFFIX))
+    text.size -= strlen(TFCKPT_INDEX_SUFFIX);
+  return tfckpt_arena_string(&target->sink.arena, text);
+}
+
+tfckpt_status tfckpt_target_open(tfckpt_target *target, const char *path,
+                                 const tfckpt_write_options *options, tfckpt_error *err) {
+  *target = (tfckpt_target){.sink.name = ""};
+  tfckpt_write_options *own = &target->sink.options;
+  if (options) *own = *options;
+  if (own->run) target->run = *own->run;
+  own->run = &target->run;
+  if (!path && !own->format) own->format = TFCKPT_FORMAT_TF_V1;
+  TFCKPT_TRY(tfckpt_format_for_target(path ? path : "", own->format, &target->format, err));
+  own->format = target->format->format;
+  if (path && !(target->path = keep_path(target, path))) return tfckpt_no_memory(err);
+  if (own->layout &&
+      !(own->layout = tfckpt_arena_string(&target->sink.arena, tfckpt_text(own->layout))))
+    return tfckpt_no_memory(err);
+  if (!path && target->format->choose_folder)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                       "%s is a folder, so it cannot be written to memory",
+                       tfckpt_format_name(own->format));
+  return check_options(target, err);
+}
+
+/* The files of whatever checkpoint has the target's name now. */
+typedef struct survey {
+  tfckpt_opening opening;
+  const char *folder;
+  TFCKPT_VECTOR(tfckpt_retired) files;
+  const char *occupied_by; /* one that makes it more than the leavings of a killed run */
+  bool has_live_guard;
+} survey;
+
+static tfckpt_status holds_checkpoint(survey *old, const char *path, bool *holds,
+                                      tfckpt_error *err) {
+  tfckpt_file *file = NULL;
+  tfckpt_sample sample;
+  tfckpt_status st = tfckpt_store_open(old->opening.store, path, &file, err);
+  if (!st) st = tfckpt_sample_take(file, &sample, err);
+  const tfckpt_format_ops *format = st ? NULL : tfckpt_format_probe(&sample);
+  *holds = format && format->write;
+  tfckpt_file_close(file);
+  return st;
+}
+
+/* A file of the target's very name is in the way of any format but V2, whose index hides it. */
+static tfckpt_status role_of_namesake(const tfckpt_target *target, survey *old, tfckpt_role *role,
+                                      tfckpt_error *err) {
+  struct stat found;
+  bool replaced = true;
+  if (stat(target->path, &found) != 0) {
+    if (errno != ENOENT) return tfckpt_fail_errno(err, "%s", target->path);
+  } else if (S_ISDIR(found.st_mode)) {
+    return tfckpt_fail(err, TFCKPT_EXISTS,
+                       "%s is a folder; name the checkpoint inside it, as in %s/model",
+                       target->path, target->path);
+  } else if (!S_ISREG(found.st_mode)) {
+    return tfckpt_fail(err, TFCKPT_EXISTS, "%s is a pipe or a device, and cannot be replaced",
+                       target->path);
+  } else if (target->format == &tfckpt_tf_v2_format) {
+    TFCKPT_TRY(holds_checkpoint(old, target->path, &replaced, err));
+  }
+  *role = replaced ? TFCKPT_ROLE_HEAD : TFCKPT_ROLE_NONE;
+  return TFCKPT_OK;
+}
+
+static tfckpt_status consider(const tfckpt_target *target, survey *old, const char *name,
+                              tfckpt_error *err) {
+  tfckpt_role role = TFCKPT_ROLE_NONE;
+  if (!strcmp(name, target->sink.name)) TFCKPT_TRY(role_of_namesake(target, old, &role, err));
+  for (const tfckpt_format_ops *const *format = tfckpt_formats; !role && *format; format++)
+    if ((*format)->role_of) role = (*format)->role_of(target->sink.name, name);
+  if (!role) return TFCKPT_OK;
+
+  const char *path = tfckpt_path_join(&old->opening.arena, old->folder, name);
+  if (!path || !TFCKPT_PUSH(&old->files, (tfckpt_retired){tfckpt_path_name(path), role}))
+    return tfckpt_no_memory(err);
+  struct stat found;
+  bool live_guard = role == TFCKPT_ROLE_GUARD && (stat(path, &found) != 0 || found.st_size);
+  old->has_live_guard |= live_guard;
+  if (role == TFCKPT_ROLE_HEAD || live_guard ||
+      (!old->occupied_by && !target->publication.staging.interrupted))
+    old->occupied_by = path;
+  return TFCKPT_OK;
+}
+
+static tfckpt_status survey_begin(const tfckpt_target *target, survey *old, tfckpt_error *err) {
+  tfckpt_listing listing = {0};
+  *old = (survey){0};
+  tfckpt_status st = tfckpt_opening_begin(&old->opening, target->path, NULL, err);
+  if (!st && !(old->folder = tfckpt_path_folder(&old->opening.arena, target->path)))
+    st = tfckpt_no_memory(err);
+  if (!st) st = tfckpt_list_if_possible(&old->opening, old->folder, &listing, err);
+  for (size_t i = 0; !st && i < listing.names.count; i++)
+    st = consider(target, old, listing.names.items[i], err);
+  tfckpt_listing_free(&listing);
+  if (!st && old->occupied_by && !target->sink.options.overwrite)
+    st = tfckpt_fail_exists(err, old->occupied_by);
+  return st;
+}
+
+static void survey_end(survey *old) {
+  free(old->files.items);
+  tfckpt_opening_end(&old->opening);
+}
+
+/* Reads the folder's state file, if it has one. Anything else of that name must stay. */
+static tfckpt_status read_state(const tfckpt_target *target, survey *old, const char **path,
+                                tfckpt_state *state, tfckpt_error *err) {
+  tfckpt_file *file = NULL;
+  *state = (tfckpt_state){0};
+  if (!strcmp(target->sink.name, TFCKPT_STATE_FILE) && target->format != &tfckpt_tf_v2_format)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                       "--set-latest would replace %s itself with a state file", target->path);
+  if (!(*path = tfckpt_path_join(&old->opening.arena, old->folder, TFCKPT_STATE_FILE)))
+    return tfckpt_no_memory(err);
+  tfckpt_status st = tfckpt_store_try(old->opening.store, *path, &file, err);
+  if (file && file->size) st = tfckpt_state_read(file, &old->opening.arena, state, err);
+  tfckpt_file_close(file);
+  if (st != TFCKPT_CORRUPT) return st;
+  return tfckpt_fail(err, TFCKPT_EXISTS,
+                     "%s is not a state file, so --set-latest will not replace it", *path);
+}
+
+static tfckpt_status refuse_shards_over_shards(const tfckpt_target *target, tfckpt_error *err) {
+  return tfckpt_fail(err, TFCKPT_EXISTS,
+                     "%s is a set of V1 shards, which another such set cannot replace in one step; "
+                     "choose a new name",
+                     target->path);
+}
+
+tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *source,
+                                  tfckpt_error *err) {
+  tfckpt_sink *sink = &target->sink;
+  if (!target->path) return TFCKPT_OK;
+  if (target->format->choose_folder && !tfckpt_path_is_url(target->path))
+    TFCKPT_TRY(
+        target->format->choose_folder(source, &sink->options, &target->path, &sink->arena, err));
+  sink->name = tfckpt_path_name(target->path);
+  sink->publication = &target->publication;
+  TFCKPT_TRY(sink->options.dry_run
+                 ? tfckpt_target_check(target->path, err)
+                 : tfckpt_publication_begin(sink->publication, target->path, err));
+  if (target->format->choose_folder) return TFCKPT_OK;
+
+  survey old;
+  tfckpt_state state;
+  const char *state_path;
+  tfckpt_status st = survey_begin(target, &old, err);
+  if (!st && sink->options.set_latest) st = read_state(target, &old, &state_path, &state, err);
+  if (!st && old.has_live_guard && sink->options.format == TFCKPT_FORMAT_TF_V1 &&
+      sink->options.shards > 1)
+    st = refuse_shards_over_shards(target, err);
+  survey_end(&old);
+  return st;
+}
+
+/* How many V1 shards were staged; 0 if it is no such set. */
+static uint32_t count_guarded(const tfckpt_publication *publication) {
+  tfckpt_shard_name shard;
+  for (size_t i = 0; i < publication->files.count; i++)
+    if (publication->files.items[i]->role == TFCKPT_ROLE_GUARD &&
+        tfckpt_shard_name_parse(tfckpt_text(publication->files.items[i]->name), &shard))
+      return shard.count;
+  return 0;
+}
+
+static tfckpt_status set_latest(const tfckpt_target *target, survey *old, tfckpt_error *err) {
+  uint32_t shards = count_guarded(&target->publication);
+  const char *path, *name = target->sink.name;
+  tfckpt_state state;
+  if (shards && !(name = tfckpt_arena_printf(&old->opening.arena, "%s-\?\?\?\?\?-of-%05" PRIu32,
+                                             name, shards)))
+    return tfckpt_no_memory(err);
+  TFCKPT_TRY(read_state(target, old, &path, &state, err));
+  tfckpt_buffer text = {0};
+  tfckpt_state_print(&state, name, &text);
+  tfckpt_status st = text.failed ? tfckpt_no_memory(err)
+                                 : tfckpt_publish_file(path, tfckpt_buffer_bytes(&text), true, err);
+  tfckpt_buffer_free(&text);
+  return tfckpt_context(err, st, "%s was written, but not recorded as the latest", target->path);
+}
+
+tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
+  tfckpt_publication *publication = &target->publication;
+  if (target->format->choose_folder)
+    return tfckpt_publication_commit_folder(publication, target->sink.options.overwrite, err);
+  /* The folder may have changed while a long job ran, so look again. */
+  survey old;
+  tfckpt_status st = survey_begin(target, &old, err);
+  if (!st && old.has_live_guard && count_guarded(publication))
+    st = refuse_shards_over_shards(target, err);
+  for (size_t i = 0; !st && i < old.files.count; i++)
+    st = tfckpt_publication_retire(publication, old.files.items[i].name, old.files.items[i].role,
+                                   err);
+  if (!st) st = tfckpt_publication_commit(publication, err);
+  if (!st && target->sink.options.set_latest) st = set_latest(target, &old, err);
+  survey_end(&old);
+  return st;
+}
+
+void tfckpt_target_close(tfckpt_target *target) {
+  tfckpt_publication_close(&target->publication);
+  tfckpt_output_close(&target->sink.memory);
+  tfckpt_arena_free(&target->sink.arena);
+}

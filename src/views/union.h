@@ -1,0 +1,13 @@
+#ifndef TFCKPT_VIEWS_UNION_H
+#define TFCKPT_VIEWS_UNION_H
+
+#include "source/source.h"
+
+/* The `origin` of each stored slice of a union. */
+typedef struct tfckpt_member {
+  tfckpt_source *source;
+  const tfckpt_tensor *tensor;
+  const tfckpt_stored_slice *slice;
+} tfckpt_member;
+
+#endif

@@ -1,0 +1,20 @@
+option(TFCKPT_TESTS "Build the C tests" OFF)
+if(NOT TFCKPT_TESTS)
+  return()
+endif()
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+add_library(test_support STATIC c/support.c)
+target_include_directories(test_support PUBLIC c ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC tfckpt_static ${CMOCKA_LIBRARY})
+
+# Each c/FOLDER/test_NAME.c is a program that tests src/FOLDER, inner functions included.
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS c/test_*.c)
+foreach(source IN LISTS tests)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
