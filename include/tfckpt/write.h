@@ -23,6 +23,10 @@ typedef struct tfckpt_write_options {
   void *reserved[4];
 } tfckpt_write_options;
 
+/* The format that writing to `path` takes: `format`, or else the one that the suffix stands for. */
+TFCKPT_API tfckpt_status tfckpt_target_format(const char *path, tfckpt_format format,
+                                              tfckpt_format *out, tfckpt_error *err);
+
 /* Parses a size such as "5GB", "512 MiB" or "1000". */
 TFCKPT_API tfckpt_status tfckpt_size_parse(const char *text, uint64_t *out, tfckpt_error *err);
 

@@ -72,6 +72,14 @@ tfckpt_status tfckpt_format_for_target(const char *path, tfckpt_format format,
                      tfckpt_format_name(format));
 }
 
+tfckpt_status tfckpt_target_format(const char *path, tfckpt_format format, tfckpt_format *out,
+                                   tfckpt_error *err) {
+  const tfckpt_format_ops *ops;
+  TFCKPT_TRY(tfckpt_format_for_target(path, format, &ops, err));
+  *out = ops->format;
+  return TFCKPT_OK;
+}
+
 tfckpt_status tfckpt_open_file(tfckpt_opening *opening, tfckpt_file *file, tfckpt_source **out,
                                tfckpt_error *err) {
   tfckpt_sample sample;
