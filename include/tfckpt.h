@@ -31,6 +31,7 @@
 #include "tfckpt/source.h"
 #include "tfckpt/read.h"
 #include "tfckpt/write.h"
+#include "tfckpt/edit.h"
 /* clang-format on */
 
 #endif
