@@ -61,6 +61,7 @@ static tfckpt_status write_to(tfckpt_target *target, tfckpt_source *source, tfck
   tfckpt_status st = tfckpt_target_claim(target, held, err);
   if (!st && source->caveat) tfckpt_note(&target->run, "%s", source->caveat);
   if (!st && !target->sink.options.dry_run) st = tfckpt_target_fill(target, held, NULL, err);
+  if (!st && !target->sink.options.dry_run) tfckpt_source_report(source, &target->run);
   tfckpt_close(held);
   return st;
 }

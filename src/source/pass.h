@@ -24,6 +24,7 @@ struct tfckpt_lane {
 /* It must not move between its beginning and its end. */
 struct tfckpt_pass {
   tfckpt_run run;
+  bool measuring; /* what is read now will be read again, so a view that counts should not */
   tfckpt_lane first_lane, *other_lanes;
   unsigned threads; /* 0 until somebody asks */
   _Atomic uint64_t done;

@@ -117,7 +117,10 @@ tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, s
       return tfckpt_no_memory(err);
   }
   transfer work = {.payloads = payloads, .count = count};
-  TFCKPT_TRY(run(sink, &work, true, (tfckpt_sweep){.visit = measure_batch}, err));
+  sink->pass->measuring = true;
+  tfckpt_status st = run(sink, &work, true, (tfckpt_sweep){.visit = measure_batch}, err);
+  sink->pass->measuring = false;
+  if (st) return st;
   for (size_t i = 0; i < count; i++) {
     if (!payloads[i].encoder) continue;
     uint64_t *ends = payloads[i].chunk_ends, chunks = count_chunks(sink, &payloads[i]);

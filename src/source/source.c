@@ -63,6 +63,13 @@ const tfckpt_tensor *tfckpt_lookup(const tfckpt_source *source, tfckpt_bytes nam
                  compare_name);
 }
 
+void tfckpt_source_report(tfckpt_source *source,
+                          const tfckpt_run *run) { /* NOLINT(misc-no-recursion) */
+  for (size_t i = 0; i < source->inputs.count; i++)
+    tfckpt_source_report(source->inputs.items[i], run);
+  if (source->report) source->report(source, run);
+}
+
 void *tfckpt_source_keep(tfckpt_source *source, const void *items, size_t count, size_t item_size) {
   pthread_mutex_lock(&source->lock);
   void *copy = tfckpt_arena_copy(&source->arena, items, count, item_size);

@@ -60,6 +60,8 @@ struct tfckpt_source {
   bool checksummed;   /* reads are checked */
   bool distant;       /* see tfckpt_store */
   const char *caveat; /* what to tell a user who writes it somewhere; may be NULL */
+  /* Optional. Called once the source was written, to tell the user what only reading it showed. */
+  void (*report)(tfckpt_source *source, const tfckpt_run *run);
   TFCKPT_VECTOR(tfckpt_property) properties;
   TFCKPT_VECTOR(const char *) damage; /* to the catalogue, found when opening to salvage */
 
@@ -147,6 +149,9 @@ tfckpt_status tfckpt_source_read(tfckpt_source *source, tfckpt_request *requests
  * NULL is the whole tensor. */
 tfckpt_status tfckpt_source_cover(tfckpt_source *source, const tfckpt_tensor *tensor,
                                   const tfckpt_extent *box, tfckpt_hits *hits, tfckpt_error *err);
+
+/* Calls the `report` of a source's inputs, then its own. */
+void tfckpt_source_report(tfckpt_source *source, const tfckpt_run *run);
 
 /* tfckpt_arena_copy into a finished source, from any thread. */
 void *tfckpt_source_keep(tfckpt_source *source, const void *items, size_t count, size_t item_size);
