@@ -98,7 +98,7 @@ static void put_ordered(tfckpt_buffer *out, int64_t number) {
   uint8_t bytes[10], sign = number < 0 ? 0xff : 0;
   size_t size = (size_t)(63 - __builtin_clrsbll(number)) / 7 + 1;
   for (size_t i = 0; i < size; i++)
-    bytes[size - 1 - i] = i < 8 ? (uint8_t)((uint64_t)number >> 8 * i) : sign;
+    bytes[size - 1 - i] = (uint8_t)(i < 8 ? (uint64_t)number >> 8 * i : sign);
   for (size_t bit = 0; bit < size; bit++) bytes[bit / 8] ^= (uint8_t)(0x80 >> bit % 8);
   tfckpt_buffer_append(out, bytes, size);
 }
