@@ -1,0 +1,87 @@
+/* Opening and writing checkpoints as the shared options say. */
+#include "listing.h"
+#include "program.h"
+
+tfckpt_open_options cli_open_options(cli_call *call) {
+  return (tfckpt_open_options){.no_verify = cli_flag(call, "no-verify"),
+                               .salvage = tfckpt_edits_salvage(call->edits),
+                               .run = &call->run};
+}
+
+tfckpt_selection cli_selection(cli_call *call) {
+  tfckpt_selection selection;
+  selection.include = cli_list(call, "include", &selection.include_count);
+  selection.exclude = cli_list(call, "exclude", &selection.exclude_count);
+  return selection;
+}
+
+tfckpt_status cli_open_with(cli_call *call, const char *path, const tfckpt_open_options *options,
+                            tfckpt_source **out, tfckpt_error *err) {
+  tfckpt_source *whole;
+  CLI_TRY(tfckpt_open(path, options, &whole, err));
+  *out = cli_keep(call, whole);
+  if (!cli_has_group(call->command, CLI_SELECT)) return TFCKPT_OK;
+  tfckpt_selection selection = cli_selection(call);
+  if (!selection.include_count && !selection.exclude_count) return TFCKPT_OK;
+  CLI_TRY(tfckpt_select(whole, &selection, out, err));
+  cli_keep(call, *out);
+  return TFCKPT_OK;
+}
+
+tfckpt_status cli_open(cli_call *call, const char *path, tfckpt_source **out, tfckpt_error *err) {
+  tfckpt_open_options options = cli_open_options(call);
+  return cli_open_with(call, path, &options, out, err);
+}
+
+tfckpt_status cli_open_all(cli_call *call, const char *const *paths, size_t count,
+                           tfckpt_source ***out, tfckpt_error *err) {
+  *out = (tfckpt_source **)cli_allocate(call, count, sizeof(tfckpt_source *));
+  for (size_t i = 0; i < count; i++) {
+    if (cli_interrupted()) return TFCKPT_CANCELLED;
+    CLI_TRY(cli_open(call, paths[i], &(*out)[i], err));
+  }
+  return TFCKPT_OK;
+}
+
+tfckpt_status cli_write_options(cli_call *call, tfckpt_write_options *out, tfckpt_error *err) {
+  *out = (tfckpt_write_options){.overwrite = cli_flag(call, "force"),
+                                .dry_run = cli_flag(call, "dry-run"),
+                                .set_latest = cli_flag(call, "set-latest"),
+                                .shards = (uint32_t)cli_count(call, "shards", 0),
+                                .max_shard_size = cli_count(call, "max-shard-size", 0),
+                                .layout = cli_text(call, "layout"),
+                                .run = &call->run};
+  const char *format = cli_text(call, "format");
+  if (format) CLI_TRY(tfckpt_format_parse(format, &out->format, err));
+  return tfckpt_target_format(cli_text(call, "output"), out->format, &out->format, err);
+}
+
+void cli_report_written(cli_call *call, tfckpt_source *written,
+                        const tfckpt_write_options *options) {
+  const char *path = cli_text(call, "output"), *format = tfckpt_format_name(options->format);
+  if (cli_flag(call, "json")) {
+    cli_json json = {0};
+    cli_json_object(&json, NULL);
+    cli_json_text(&json, "path", path);
+    cli_json_text(&json, "format", format);
+    cli_json_bool(&json, "written", !options->dry_run);
+    cli_json_tensors(&json, written);
+    cli_json_end_object(&json);
+    return;
+  }
+  if (options->dry_run) cli_list_tensors(written);
+  cli_say("%s %s (%s): %s, %s", options->dry_run ? "would write" : "wrote", path, format,
+          cli_counted(tfckpt_tensor_count(written), "tensor").text,
+          cli_size(cli_total_bytes(written)).text);
+}
+
+tfckpt_status cli_write(cli_call *call, tfckpt_source *source, tfckpt_error *err) {
+  tfckpt_write_options options;
+  tfckpt_source *edited;
+  CLI_TRY(cli_write_options(call, &options, err));
+  CLI_TRY(tfckpt_edit(source, call->edits, options.format, &call->run, &edited, err));
+  cli_keep(call, edited);
+  CLI_TRY(tfckpt_write(edited, cli_text(call, "output"), &options, err));
+  cli_report_written(call, edited, &options);
+  return TFCKPT_OK;
+}
