@@ -1,0 +1,110 @@
+"""The benchmark's checkpoints. The peers write them, once, into the data folder."""
+
+import fcntl
+import functools
+import shutil
+
+import numpy as np
+import safetensors.numpy
+
+import peers
+from sides import DATA, sync
+
+TABLE = "table"  # the name of the tensor in each checkpoint that has only one
+used = set()  # the folders that the current row has asked for
+
+
+def cached(write):
+    """Turns `write(path, *parameters)` into a function of the parameters that returns the path.
+
+    The path is alone in a folder, so `write` may make a file, a prefix or a folder of it.
+    """
+
+    @functools.wraps(write)
+    def path_of(*parameters):
+        folder = DATA / "-".join([write.__name__, *map(str, parameters)])
+        done = folder.with_name(folder.name + ".done")
+        DATA.mkdir(parents=True, exist_ok=True)
+        with open(done, "a") as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX)  # several runs may share the data folder
+            if not (folder.exists() and done.read_text()):
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                write(str(folder / "input"), *parameters)
+                sync(*folder.rglob("*"))
+                mark.write("done\n")
+        used.add(folder)
+        return str(folder / "input")
+
+    return path_of
+
+
+def data_file(prefix):
+    return f"{prefix}.data-00000-of-00001"
+
+
+def random_floats(shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32) - np.float32(0.5)
+
+
+def model_arrays(seed=0):
+    """436 MB of float32 in 194 tensors, shaped like BERT-base."""
+    shapes = {"embeddings/word": (30522, 768), "embeddings/position": (512, 768)}
+    dense = dict.fromkeys(["query", "key", "value", "attention_output"], (768, 768))
+    dense |= {"intermediate": (768, 3072), "output": (3072, 768)}
+    for layer in range(12):
+        for name, shape in dense.items():
+            shapes[f"layer_{layer}/{name}/kernel"] = shape
+            shapes[f"layer_{layer}/{name}/bias"] = shape[1:]
+        for name in ("attention_norm", "output_norm"):
+            shapes[f"layer_{layer}/{name}/gamma"] = shapes[f"layer_{layer}/{name}/beta"] = (768,)
+    return {name: random_floats(shapes[name], [seed, i]) for i, name in enumerate(sorted(shapes))}
+
+
+def small_arrays(count):
+    """Tensors of 256 bytes."""
+    return {f"layer_{i:07}/bias": row for i, row in enumerate(random_floats((count, 64)))}
+
+
+def save(path, arrays, version=2):
+    peers.saver(path, arrays, arrays.values(), version=version)()
+
+
+@cached
+def model(path, seed=0):
+    save(path, model_arrays(seed))
+
+
+@cached
+def model_v1(path):
+    save(path, model_arrays(), version=1)
+
+
+@cached
+def model_safetensors(path):
+    safetensors.numpy.save_file(model_arrays(), path)
+
+
+@cached
+def small_tensors(path, count):
+    save(path, small_arrays(count))
+
+
+@cached
+def integers_v1(path, count):
+    save(path, {TABLE: np.random.default_rng(0).integers(2**31, size=count)}, version=1)
+
+
+@cached
+def strings(path, count):
+    save(path, {TABLE: np.array([b"token_%d" % i for i in range(count)], object)})
+
+
+@cached
+def sliced_table(path, rows, columns, slices, axis):
+    """A float32 matrix stored as equal slices along one axis."""
+    parts = np.split(random_floats((rows, columns)), slices, axis)
+    length = parts[0].shape[axis]
+    spec = f"{rows} {columns} " + ("{},{}:-" if axis == 0 else "-:{},{}")
+    specs = [spec.format(i * length, length) for i in range(slices)]
+    peers.saver(path, [TABLE] * slices, parts, specs)()

@@ -1,0 +1,131 @@
+"""Turns the benchmark's JSON into the tables and chart of docs/performance.md."""
+
+import argparse
+import functools
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+import chart
+from sides import CPUS, DATA, ROOT
+
+GENERATED = re.compile(r"(<!-- generated[^\n]*-->\n).*(<!-- end -->)", re.DOTALL)
+
+
+@functools.cache
+def describe_machine():
+    def output(*argv):
+        return subprocess.check_output(argv, text=True, env={**os.environ, "LC_ALL": "C"})
+
+    processor = re.search(r"Model name:\s*(.*)", output("lscpu"))[1]
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    file_system = output("df", "--output=fstype", DATA).split()[-1]
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    packages = ", ".join(
+        f"{name} {importlib.metadata.version(name)}"
+        for name in ("tensorflow-cpu", "safetensors", "numpy")
+    )
+    return (
+        f"{CPUS} cores of an {processor}, {memory / 2**30:.0f} GiB, {file_system}; {system}; "
+        f"Python {platform.python_version()}, {packages}"
+    )
+
+
+def figure(value):
+    """Three significant digits, with no exponent."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def duration(seconds):
+    if seconds is None:
+        return ""
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{figure(seconds * scale)} {unit}"
+
+
+def cost(side):
+    return duration(side["seconds"]) + (f", {side['peak'] / 1e6:,.0f} MB" if side["peak"] else "")
+
+
+def series(side):
+    return "; ".join(f"{size:,}: {duration(seconds)}" for size, seconds in side["sizes"])
+
+
+def plain_text(key, row):
+    """One row, for the terminal."""
+    lines = [f"{key}  {row['title']}  (target: {row['target']})"]
+    for way, side in row["ours"].items():
+        if row["kind"] == "race":
+            measured = f"{cost(side):22}{figure(side['ratio']) + 'x':>8}"
+        else:
+            measured = f"{series(side)}; ten times the size takes {figure(side['growth'])}x"
+        lines.append(f"    {way:20}{measured}  {side['verdict']}")
+    if row["kind"] == "race":
+        lines.append(f"    {row['peer']['name']:19} {cost(row['peer'])}")
+        if row["loop_seconds"]:
+            lines.append(f"    {'plain loop':20}{duration(row['loop_seconds'])}")
+    return "\n".join(lines)
+
+
+def table(headings, lines):
+    cells = [headings, ["---"] * len(headings), *lines]
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def table_lines(rows, kind, shared_cells, own_cells):
+    """A line for each way in. What the ways of a row share is on its first line only."""
+    for key, row in rows.items():
+        if row["kind"] != kind:
+            continue
+        shared = [key, row["title"], *shared_cells(row), row["target"]]
+        for way, side in row["ours"].items():
+            verdict = re.sub(r"missed.*", r"**\g<0>**", side["verdict"])
+            yield [*shared, way, *own_cells(side), verdict]
+            shared = [""] * len(shared)
+
+
+def markdown(results):
+    rows = results["rows"]
+    races = table_lines(
+        rows,
+        "race",
+        lambda row: [f"{cost(row['peer'])} ({row['peer']['name']})", duration(row["loop_seconds"])],
+        lambda side: [cost(side), f"{figure(side['ratio'])}x"],
+    )
+    growth = table_lines(
+        rows, "growth", lambda _: [], lambda side: [series(side), f"{figure(side['growth'])}x"]
+    )
+    return "\n".join(
+        [
+            f"Measured on {results['machine']}.\n",
+            "![How many times faster than the peer each row is](performance.svg)\n",
+            table(
+                ["#", "Work", "Peer", "Plain loop", "Target", "Through", "Ours", "Ratio", "Result"],
+                races,
+            ),
+            "How the time grows with the size of the work:\n",
+            table(
+                ["#", "Work", "Target", "Through", "Size: time", "Ten times the size", "Result"],
+                growth,
+            ),
+        ]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    arguments = parser.parse_args()
+    results = json.loads(arguments.results.read_text())
+    page, generated = arguments.page, markdown(results)
+    page.write_text(GENERATED.sub(lambda m: f"{m[1]}\n{generated}\n{m[2]}", page.read_text()))
+    page.with_suffix(".svg").write_text(chart.draw(results["rows"], figure))
+
+
+if __name__ == "__main__":
+    main()
