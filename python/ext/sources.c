@@ -1,0 +1,204 @@
+/* Opening sources, and their catalogues. */
+#include "support/binding.h"
+
+static PyObject *open_path(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *path_object, *options_object;
+  const char *path;
+  tfckpt_open_options options;
+  tfckpt_source *source;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &path_object, &options_object) ||
+      !(path = tfckpt_py_path(call, path_object)) ||
+      !tfckpt_py_open_options(call, options_object, &options) ||
+      !TFCKPT_PY_RUN(call, tfckpt_open(path, &options, &source, &call->err)))
+    return NULL;
+  return tfckpt_py_from_source(source, options_object);
+}
+
+/* The memoryview is the source's own, so it pins the contents for as long as that lasts. */
+static PyObject *open_memory(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *contents, *options_object, *view;
+  tfckpt_open_options options;
+  Py_buffer buffer;
+  tfckpt_source *source;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &contents, &options_object) ||
+      !tfckpt_py_open_options(call, options_object, &options) ||
+      !(view = tfckpt_py_keep(call, PyMemoryView_FromObject(contents))) ||
+      PyObject_GetBuffer(view, &buffer, PyBUF_SIMPLE))
+    return NULL;
+  bool opened = TFCKPT_PY_RUN(
+      call, tfckpt_open_memory(buffer.buf, (size_t)buffer.len, &options, &source, &call->err));
+  PyBuffer_Release(&buffer);
+  return opened ? tfckpt_py_from_source(source, view) : NULL;
+}
+
+static PyObject *open_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *names, *values;
+  if (!PyArg_ParseTuple(args, "O&O!O!", tfckpt_py_to_call, &call, &PyTuple_Type, &names,
+                        &PyTuple_Type, &values) ||
+      !tfckpt_py_keep(call, Py_NewRef(values)))
+    return NULL;
+  Py_ssize_t count = PyTuple_Size(names);
+  tfckpt_input *inputs = PyMem_Calloc((size_t)count, sizeof *inputs);
+  if (!inputs) return PyErr_NoMemory();
+  bool ok = true;
+  for (Py_ssize_t i = 0; ok && i < count; i++) {
+    PyObject *value = PyTuple_GetItem(values, i);
+    ok = value && tfckpt_py_input(call, PyTuple_GetItem(names, i), value, &inputs[i]);
+  }
+  tfckpt_source *source;
+  ok = ok && TFCKPT_PY_RUN(call, tfckpt_open_arrays(inputs, (size_t)count, &source, &call->err));
+  PyMem_Free(inputs);
+  return ok ? tfckpt_py_from_source(source, call->kept) : NULL;
+}
+
+static PyObject *select_tensors(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *handle, *patterns;
+  tfckpt_source *source, *view;
+  tfckpt_selection selection;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &handle, &patterns) ||
+      !tfckpt_py_to_source(handle, &source) || !tfckpt_py_selection(call, patterns, &selection) ||
+      !TFCKPT_PY_RUN(call, tfckpt_select(source, &selection, &view, &call->err)))
+    return NULL;
+  return tfckpt_py_from_source(view, handle);
+}
+
+static PyObject *unite(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *handles;
+  tfckpt_source **sources, *view;
+  size_t count;
+  if (!PyArg_ParseTuple(args, "O&O", tfckpt_py_to_call, &call, &handles) ||
+      !(sources = tfckpt_py_sources(call, handles, &count)) ||
+      !TFCKPT_PY_RUN(call, tfckpt_union(sources, count, &view, &call->err)))
+    return NULL;
+  return tfckpt_py_from_source(view, call->kept);
+}
+
+static PyObject *latest_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *folder_object, *options_object;
+  const char *folder, *state_name;
+  tfckpt_open_options options;
+  char *path;
+  if (!PyArg_ParseTuple(args, "O&OzO", tfckpt_py_to_call, &call, &folder_object, &state_name,
+                        &options_object) ||
+      !(folder = tfckpt_py_path(call, folder_object)) ||
+      !tfckpt_py_open_options(call, options_object, &options) ||
+      !TFCKPT_PY_RUN(call,
+                     tfckpt_latest_checkpoint(folder, state_name, &options, &path, &call->err)))
+    return NULL;
+  PyObject *result = PyUnicode_DecodeFSDefault(path);
+  tfckpt_free(path);
+  return result;
+}
+
+static PyObject *from_path(const void *path, const void *Py_UNUSED(context)) {
+  return PyUnicode_DecodeFSDefault(*(char *const *)path);
+}
+
+static PyObject *list_checkpoints(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *folder_object, *options_object;
+  const char *folder;
+  tfckpt_open_options options;
+  char **paths;
+  size_t count;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &folder_object, &options_object) ||
+      !(folder = tfckpt_py_path(call, folder_object)) ||
+      !tfckpt_py_open_options(call, options_object, &options) ||
+      !TFCKPT_PY_RUN(call, tfckpt_list_checkpoints(folder, &options, &paths, &count, &call->err)))
+    return NULL;
+  PyObject *result = tfckpt_py_list(paths, count, sizeof *paths, from_path, NULL);
+  tfckpt_free(paths);
+  return result;
+}
+
+static PyObject *overview(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_source *source;
+  if (!PyArg_ParseTuple(args, "O&", tfckpt_py_to_source, &source)) return NULL;
+  return Py_BuildValue("Nsnn", PyUnicode_DecodeFSDefault(tfckpt_source_path(source)),
+                       tfckpt_format_name(tfckpt_source_format(source)),
+                       (Py_ssize_t)tfckpt_tensor_count(source),
+                       (Py_ssize_t)tfckpt_source_shards(source));
+}
+
+static PyObject *from_property(const void *item, const void *Py_UNUSED(context)) {
+  const tfckpt_property *property = item;
+  return Py_BuildValue("NN", tfckpt_py_from_text(property->key),
+                       tfckpt_py_from_text(property->value));
+}
+
+static PyObject *properties(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_source *source;
+  size_t count;
+  if (!PyArg_ParseTuple(args, "O&", tfckpt_py_to_source, &source)) return NULL;
+  const tfckpt_property *all = tfckpt_source_properties(source, &count);
+  return tfckpt_py_list(all, count, sizeof *all, from_property, NULL);
+}
+
+static PyObject *names(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_source *source;
+  if (!PyArg_ParseTuple(args, "O&", tfckpt_py_to_source, &source)) return NULL;
+  size_t count = tfckpt_tensor_count(source);
+  PyObject *list = PyList_New((Py_ssize_t)count);
+  for (size_t i = 0; list && i < count; i++) {
+    PyObject *name = tfckpt_py_from_name(tfckpt_tensor_at(source, i));
+    if (!name || PyList_SetItem(list, (Py_ssize_t)i, name)) Py_CLEAR(list);
+  }
+  return list;
+}
+
+static PyObject *contains(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_source *source;
+  PyObject *name;
+  if (!PyArg_ParseTuple(args, "O&O", tfckpt_py_to_source, &source, &name)) return NULL;
+  return PyBool_FromLong(tfckpt_py_lookup(source, name) != NULL);
+}
+
+static const tfckpt_tensor *parse_tensor(PyObject *args) {
+  tfckpt_source *source;
+  PyObject *name;
+  return PyArg_ParseTuple(args, "O&O", tfckpt_py_to_source, &source, &name)
+             ? tfckpt_py_find(source, name)
+             : NULL;
+}
+
+static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) {
+  const tfckpt_tensor *tensor = parse_tensor(args);
+  if (!tensor) return NULL;
+  return Py_BuildValue("sNKNN", tfckpt_dtype_describe(tensor->dtype)->name,
+                       tfckpt_py_from_shape(tensor->rank, tensor->shape),
+                       (unsigned long long)tensor->bytes, PyBool_FromLong(tensor->complete),
+                       PyBool_FromLong(tensor->ids != NULL));
+}
+
+static PyObject *from_stored_slice(const void *slice, const void *tensor) {
+  return tfckpt_py_from_slice(((const tfckpt_tensor *)tensor)->rank,
+                              ((const tfckpt_stored_slice *)slice)->extents);
+}
+
+static PyObject *slices(PyObject *Py_UNUSED(module), PyObject *args) {
+  const tfckpt_tensor *tensor = parse_tensor(args);
+  if (!tensor) return NULL;
+  return tfckpt_py_list(tensor->slices, tensor->sliced ? tensor->slice_count : 0,
+                        sizeof *tensor->slices, from_stored_slice, tensor);
+}
+
+static PyObject *ids(PyObject *Py_UNUSED(module), PyObject *args) {
+  const tfckpt_tensor *tensor = parse_tensor(args);
+  if (!tensor) return NULL;
+  return tensor->ids ? tfckpt_py_array(TFCKPT_INT64, 1, tensor->shape, tensor->ids)
+                     : Py_NewRef(Py_None);
+}
+
+TFCKPT_PY_GROUP(sources, TFCKPT_PY_FUNCTION(open_path), TFCKPT_PY_FUNCTION(open_memory),
+                TFCKPT_PY_FUNCTION(open_arrays), TFCKPT_PY_FUNCTION(select_tensors),
+                TFCKPT_PY_FUNCTION(unite), TFCKPT_PY_FUNCTION(latest_checkpoint),
+                TFCKPT_PY_FUNCTION(list_checkpoints), TFCKPT_PY_FUNCTION(overview),
+                TFCKPT_PY_FUNCTION(properties), TFCKPT_PY_FUNCTION(names),
+                TFCKPT_PY_FUNCTION(contains), TFCKPT_PY_FUNCTION(describe),
+                TFCKPT_PY_FUNCTION(slices), TFCKPT_PY_FUNCTION(ids));

@@ -1,0 +1,89 @@
+"""Other people's arrays as NumPy's, and NumPy's as PyTorch's, without copying."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._dtypes import TAGGED, Array, dtype_name, numpy_dtype
+from ._errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
+
+
+def int64_array(values: object, what: str) -> Array:
+    """Row numbers or ids, of any shape, as the extension takes them."""
+    array = np.asarray(list(values) if isinstance(values, range) else values)
+    if array.size and array.dtype.kind not in "iu":
+        raise WrongTypeError(f"{what} must be 64-bit integers, not {array.dtype}")
+    if array.size and array.dtype == np.uint64 and array.max() > np.iinfo(np.int64).max:
+        raise OutOfRangeError(f"{what} must fit in int64, which {array.max()} does not")
+    return np.require(array, np.int64, "CA")
+
+
+def _from_torch(torch: Any, tensor: Any) -> Array:
+    if tensor.is_quantized or tensor.layout != torch.strided:
+        raise TypeError("a quantized or sparse PyTorch tensor needs dequantize() or to_dense()")
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    array: Array
+    if tensor.is_floating_point() and tensor.element_size() <= 2:  # NumPy lacks most of these
+        bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.int8)
+        array = bits.numpy().view(numpy_dtype(str(tensor.dtype).removeprefix("torch.")))
+    else:
+        array = tensor.numpy()
+    return array
+
+
+def to_numpy(value: Any) -> Array:
+    """Any array as NumPy's, with text as objects."""
+    torch, masked = sys.modules.get("torch"), sys.modules.get("numpy.ma")
+    if torch and isinstance(value, torch.Tensor):
+        return _from_torch(torch, value)
+    if masked and isinstance(value, masked.MaskedArray) and masked.is_masked(value):
+        raise TypeError("a checkpoint cannot hold a mask; use filled()")
+    if isinstance(value, Mapping):
+        raise TypeError("it is a mapping, not an array; flatten nested mappings first")
+    if isinstance(value, str | bytes | list | tuple):
+        # NumPy's own string types would drop trailing NULs, and pad all to the longest.
+        objects = np.array(value, dtype=object)
+        if any(isinstance(item, str | bytes) for item in objects.flat):
+            return objects
+    array = np.asarray(value)
+    if array.dtype.kind in "SUT":
+        return array.astype(object)
+    declared = getattr(getattr(value, "dtype", None), "name", None)  # TensorFlow's
+    return array.view(numpy_dtype(declared)) if declared in TAGGED else array
+
+
+def adapt(name: str, value: Any) -> tuple[Array, str, Array | None]:
+    """A value to save as its array, its dtype and its ids.
+
+    An embedding table has a method `_ids_and_rows`; the ids that it gives may be None.
+    """
+    ids, value = value._ids_and_rows() if hasattr(value, "_ids_and_rows") else (None, value)
+    try:
+        array = to_numpy(value)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise WrongTypeError(f"tensor {name!r}: {error}") from error
+    dtype = dtype_name(array.dtype)
+    if dtype is None:
+        raise WrongTypeError(f"tensor {name!r}: a checkpoint cannot hold dtype {array.dtype}")
+    if array.dtype.names:
+        array = array[dtype]
+    if ids is not None:
+        ids = int64_array(ids, "ids")
+        if ids.ndim != 1 or ids.shape != array.shape[:1]:
+            raise InvalidArgumentError(f"tensor {name!r} needs one id for each row")
+    return array, dtype, ids
+
+
+def to_torch(torch: Any, array: Array) -> Any:
+    """A PyTorch tensor over the same memory; the array itself if PyTorch lacks its dtype."""
+    dtype = array.dtype
+    if dtype.kind == "O":
+        return array
+    if dtype.type.__module__ == "numpy":
+        return torch.from_numpy(array)
+    name = dtype.name
+    if "float" not in name or not hasattr(torch, name):
+        return array
+    return torch.from_numpy(array.view(f"i{dtype.itemsize}")).view(getattr(torch, name))

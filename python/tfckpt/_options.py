@@ -1,0 +1,95 @@
+"""The keywords that many functions share, in the forms that the extension takes."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+from . import _native
+from ._errors import InvalidArgumentError, WrongTypeError
+
+if TYPE_CHECKING:
+    from ._native import Call
+
+Path: TypeAlias = str | os.PathLike[str]
+Progress: TypeAlias = Callable[[int, int], object]
+Pattern: TypeAlias = str | re.Pattern[str]
+Patterns: TypeAlias = Pattern | Iterable[Pattern] | None
+
+OpenOptions: TypeAlias = tuple[bool, bool, bool]
+NativeWriteOptions: TypeAlias = tuple[str | None, bool, bool, bool, int, str | None, str | None]
+Selection: TypeAlias = tuple[list[str], list[str]]
+
+_FLAG_LETTERS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
+
+
+class WriteOptions(TypedDict, total=False):
+    """The keywords of every function that writes a checkpoint."""
+
+    format: str | None
+    overwrite: bool
+    dry_run: bool
+    set_latest: bool
+    shards: int | None
+    max_shard_size: int | str | None
+    layout: str | None
+
+
+def _count(name: str, value: int | None) -> int:
+    """The library takes 0 for "not given"."""
+    if value is not None and not 0 < operator.index(value) < 2**31:
+        raise InvalidArgumentError(f"{name} must be a positive number or None, not {value}")
+    return value or 0
+
+
+def new_call(threads: int | None = None, progress: Progress | None = None) -> Call:
+    """The state of one call into the library. Make one for each; threads cannot share it."""
+    return _native.new_call(_count("threads", threads) if threads else 0, progress)
+
+
+def open_options(verify: bool = True, mmap: bool = False, salvage: bool = False) -> OpenOptions:
+    return (verify, mmap, salvage)
+
+
+def write_options(options: Mapping[str, Any]) -> NativeWriteOptions:
+    """Takes keywords of WriteOptions, and refuses any other."""
+    for unknown in options.keys() - WriteOptions.__optional_keys__:
+        raise WrongTypeError(f"unexpected keyword argument {unknown!r}")
+    size = options.get("max_shard_size")
+    return (
+        options.get("format"),
+        options.get("overwrite", False),
+        options.get("dry_run", False),
+        options.get("set_latest", False),
+        _count("shards", options.get("shards")),
+        None if size is None else str(size),
+        options.get("layout"),
+    )
+
+
+def pattern_text(pattern: Pattern) -> str:
+    """A pattern as PCRE2 takes it, with the flags of a compiled one."""
+    if isinstance(pattern, str):
+        return pattern
+    if not isinstance(pattern, re.Pattern):
+        raise WrongTypeError(f"expected a pattern, not {pattern!r}")
+    flags = "".join(letter for flag, letter in _FLAG_LETTERS.items() if pattern.flags & flag)
+    return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+
+
+def pattern_list(patterns: Patterns) -> list[str]:
+    if patterns is None:
+        return []
+    if isinstance(patterns, str) or not isinstance(patterns, Iterable):
+        return [pattern_text(patterns)]
+    return [pattern_text(pattern) for pattern in patterns]
+
+
+def selection(include: Patterns, exclude: Patterns) -> Selection:
+    kept = pattern_list(include)
+    if include is not None and not kept:
+        raise InvalidArgumentError("include is empty, so it matches nothing; None keeps all")
+    return kept, pattern_list(exclude)
