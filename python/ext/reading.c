@@ -114,9 +114,10 @@ static PyObject *read_boxes(PyObject *Py_UNUSED(module), PyObject *args) {
     arrays[i] = (tfckpt_array){.tensor = tensor,
                                .slice = (const tfckpt_extent *)numbers + i * tensor->rank,
                                .data = values + i * box_size};
-  PyObject *result = load_arrays(call, source, arrays, (size_t)count)
-                         ? tfckpt_py_array(tensor->dtype, 1, &(int64_t){count * box_elements}, values)
-                         : NULL;
+  PyObject *result =
+      load_arrays(call, source, arrays, (size_t)count)
+          ? tfckpt_py_array(tensor->dtype, 1, &(int64_t){count * box_elements}, values)
+          : NULL;
   release_all(arrays, (size_t)count);
   PyMem_Free(arrays);
   return result;
@@ -157,15 +158,15 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "O&O&", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source) ||
       !TFCKPT_PY_RUN(call, tfckpt_verify(source, &call->run, &verdict, &call->err)))
     return NULL;
-  PyObject *result = Py_BuildValue(
-      "NKN",
-      tfckpt_py_list(verdict->damage, verdict->damage_count, sizeof *verdict->damage, from_damage,
-                     NULL),
-      (unsigned long long)verdict->bytes, PyBool_FromLong(verdict->checksummed));
+  PyObject *result =
+      Py_BuildValue("NKN",
+                    tfckpt_py_list(verdict->damage, verdict->damage_count, sizeof *verdict->damage,
+                                   from_damage, NULL),
+                    (unsigned long long)verdict->bytes, PyBool_FromLong(verdict->checksummed));
   tfckpt_verdict_free(verdict);
   return result;
 }
 
 TFCKPT_PY_GROUP(reading, TFCKPT_PY_FUNCTION(load), TFCKPT_PY_FUNCTION(read_box),
-                TFCKPT_PY_FUNCTION(read_into), TFCKPT_PY_FUNCTION(read_boxes), TFCKPT_PY_FUNCTION(read_rows),
-                TFCKPT_PY_FUNCTION(verify));
+                TFCKPT_PY_FUNCTION(read_into), TFCKPT_PY_FUNCTION(read_boxes),
+                TFCKPT_PY_FUNCTION(read_rows), TFCKPT_PY_FUNCTION(verify));

@@ -33,6 +33,7 @@ static PyObject *open_memory(PyObject *Py_UNUSED(module), PyObject *args) {
   return opened ? tfckpt_py_from_source(source, view) : NULL;
 }
 
+/* The source takes all that the call keeps, so the call must not go on to keep the source. */
 static PyObject *open_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   PyObject *names, *values;
@@ -71,11 +72,11 @@ static PyObject *unite(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *handles;
   tfckpt_source **sources, *view;
   size_t count;
-  if (!PyArg_ParseTuple(args, "O&O", tfckpt_py_to_call, &call, &handles) ||
+  if (!PyArg_ParseTuple(args, "O&O!", tfckpt_py_to_call, &call, &PyTuple_Type, &handles) ||
       !(sources = tfckpt_py_sources(call, handles, &count)) ||
       !TFCKPT_PY_RUN(call, tfckpt_union(sources, count, &view, &call->err)))
     return NULL;
-  return tfckpt_py_from_source(view, call->kept);
+  return tfckpt_py_from_source(view, handles);
 }
 
 static PyObject *latest_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {

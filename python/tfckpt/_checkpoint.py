@@ -38,7 +38,7 @@ def as_source(
     elif isinstance(src, Checkpoint):
         source = src._open_source()
     elif isinstance(src, Mapping):
-        source = sources.open_arrays(call, tuple(src), tuple(src.values()))
+        source = sources.open_arrays(new_call(), tuple(src), tuple(src.values()))
     else:
         source = sources.open_memory(call, _contents(src), options)
     if include is None and exclude is None:
@@ -131,7 +131,7 @@ class Tensor:
         return out
 
     def rows(self, rows: Any) -> Array:
-        """Reads the given rows, in the order given: by id for an embedding table, else by number."""
+        """Reads rows in the order given: by id for an embedding table, else by number."""
         call, source = self._checkpoint._begin()
         wanted = int64_array(rows, "ids" if self._has_ids else "rows")
         if wanted.size and self.shape and not self._has_ids:

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._errors import UnsupportedError
+from ._errors import UnsupportedError, WrongTypeError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -63,3 +63,20 @@ def dtype_name(dtype: np.dtype[Any]) -> str | None:
         return "string"
     name = dtype.name
     return name if name in _NUMPY or name in _ML_DTYPES else None
+
+
+def spell_dtype(dtype: Any) -> str:
+    """The name of a dtype given as text, or as NumPy's, TensorFlow's or PyTorch's."""
+    if isinstance(dtype, str):
+        return dtype
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    if hasattr(dtype, "as_numpy_dtype"):
+        return str(dtype.name)
+    try:
+        name = dtype_name(np.dtype(dtype))
+    except TypeError:
+        name = None
+    if name is None:
+        raise WrongTypeError(f"{dtype!r} is not a dtype that a checkpoint can hold")
+    return name

@@ -49,20 +49,21 @@ def parse_index(key: Any, shape: tuple[int, ...]) -> tuple[list[range], tuple[An
     arrange: list[Any] = []
     for part in parts:
         axis = len(ranges)
-        if part is ...:
-            ranges += map(range, shape[axis : axis + spare])
+        if part is None or part is ...:
+            ranges += map(range, shape[axis : axis + spare] if part else ())
+            arrange.append(part)
         elif isinstance(part, slice):
             try:
                 wanted = range(shape[axis])[part]
             except (TypeError, ValueError) as error:
                 raise InvalidArgumentError(str(error)) from None
-            part = slice(None, None, -1 if wanted.step < 0 else 1)
-            ranges.append(wanted[part] if wanted else range(0))
-        elif part is not None:
+            direction = slice(None, None, -1 if wanted.step < 0 else 1)
+            ranges.append(wanted[direction] if wanted else range(0))
+            arrange.append(direction)
+        else:
             position = _position(part, axis, shape[axis])
             ranges.append(range(position, position + 1))
-            part = 0
-        arrange.append(part)
+            arrange.append(0)
     return ranges + [range(size) for size in shape[len(ranges) :]], tuple(arrange)
 
 
@@ -113,7 +114,11 @@ def read_index(call: Call, source: Source, tensor: Tensor, key: Any) -> Any:
         array = np.empty([len(positions) for positions in ranges], numpy_dtype(tensor.dtype))
         _read_steps(call, source, tensor, ranges, array)
     result = array[arrange]
-    return result.copy() if isinstance(result, np.ndarray) and not result.flags.c_contiguous else result
+    return (
+        result.copy()
+        if isinstance(result, np.ndarray) and not result.flags.c_contiguous
+        else result
+    )
 
 
 def slice_text(part: Any) -> str:

@@ -33,8 +33,8 @@ def save(
     """Writes arrays as a checkpoint. Nothing appears at `dst` until all of it is on disk.
 
     Args:
-        tensors: Arrays by name, or an open checkpoint. An array is NumPy's in any layout, PyTorch's,
-            JAX's or TensorFlow's, a number, `str` or `bytes`, or nested lists of those.
+        tensors: Arrays by name, or an open checkpoint. An array is NumPy's in any layout,
+            PyTorch's, JAX's or TensorFlow's, a number, `str` or `bytes`, or nested lists of those.
         dst: The prefix, file or folder to write.
         format: By default the one that the suffix of `dst` names, else "tf-v2".
         overwrite: Replace the checkpoint at `dst`, if there is one.

@@ -18,7 +18,8 @@
  *
  * 2. tfckpt/_native/NAME.pyi gives their types.
  * 3. A module of tfckpt/ gives them keywords, defaults and docstrings, with the help of
- *    _options.py and of as_source in _checkpoint.py. Its public names are listed in __init__.py.
+ *    _options.py, of as_source in _checkpoint.py and, to write with edits, of Output in
+ *    _convert.py. Its public names are listed in __init__.py.
  *
  *        def count(src: AnySource, *, threads: int | None = None,
  *                  progress: Progress | None = None) -> int:
@@ -33,6 +34,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <string.h>
 #include <tfckpt.h>
 
 /* ---- Groups ---- */
@@ -117,7 +119,8 @@ const tfckpt_tensor *tfckpt_py_find(const tfckpt_source *source, PyObject *name)
  * into `name` and `value` too. */
 bool tfckpt_py_input(tfckpt_py_call *call, PyObject *name, PyObject *value, tfckpt_input *out);
 
-/* Makes `input` the slice, given as text, of a tensor of that shape, if it has the slice's shape. */
+/* Makes `input` the slice, given as text, of a tensor of that shape, if it has the slice's shape.
+ */
 bool tfckpt_py_input_slice(tfckpt_py_call *call, size_t rank, const int64_t *shape,
                            const char *slice, tfckpt_input *input);
 

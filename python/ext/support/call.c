@@ -47,11 +47,13 @@ PyObject *tfckpt_py_new_call(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!kept) return NULL;
   tfckpt_py_call *call = PyMem_Malloc(sizeof *call);
   if (call)
-    *call = (tfckpt_py_call){
-        .run = {.threads = (unsigned)threads, .progress = on_progress, .note = on_note, .user = call},
-        .kept = kept,
-        .progress = progress == Py_None ? NULL : progress,
-        .next_signal_check = milliseconds() + SIGNAL_INTERVAL_MS};
+    *call = (tfckpt_py_call){.run = {.threads = (unsigned)threads,
+                                     .progress = on_progress,
+                                     .note = on_note,
+                                     .user = call},
+                             .kept = kept,
+                             .progress = progress == Py_None ? NULL : progress,
+                             .next_signal_check = milliseconds() + SIGNAL_INTERVAL_MS};
   PyObject *handle = call ? tfckpt_py_wrap(&CALL, call, kept) : PyErr_NoMemory();
   Py_DECREF(kept);
   return handle;

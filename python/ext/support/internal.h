@@ -11,7 +11,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-_Static_assert(_Generic((npy_intp)0, int64_t: 1, default: 0), "shapes pass to NumPy as they are");
+_Static_assert(_Generic((npy_intp)0, int64_t : 1, default : 0), "shapes pass to NumPy as they are");
 
 bool tfckpt_py_init_handles(PyObject *module);
 bool tfckpt_py_init_arrays(void);

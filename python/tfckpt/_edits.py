@@ -1,0 +1,64 @@
+"""Edits in Python's natural forms, as the text that the library parses."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ._dtypes import spell_dtype
+from ._errors import InvalidArgumentError, WrongTypeError
+from ._native import editing
+from ._options import pattern_text
+
+# For each keyword, the form of its argument, such as "RE=N[:AXIS]"; None for a flag.
+FORMS = {name.replace("-", "_"): form for name, form in editing.kinds()}
+
+_ESCAPE_OR_EQUALS = re.compile(r"\\.|\(\?[<P]?=|=", re.DOTALL)
+
+
+def _without_equals(pattern: str) -> str:
+    """The same pattern, with no literal `=` that could be taken for its end."""
+    return _ESCAPE_OR_EQUALS.sub(lambda m: r"\x3d" if m[0] in ("=", r"\=") else m[0], pattern)
+
+
+def _value_text(form: str, value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, re.Pattern):
+        return pattern_text(value)
+    if "DTYPE" in form:
+        return spell_dtype(value)
+    if isinstance(value, list | tuple):
+        return (":" if ":" in form else ",").join(map(str, value))
+    if hasattr(value, "__index__"):
+        return str(value)
+    raise WrongTypeError(f"{value!r} does not fit the form {form}")
+
+
+def _item_text(form: str, item: Any) -> str:
+    if "=" not in form or not isinstance(item, list | tuple):
+        return _value_text(form, item)
+    if len(item) != 2:
+        raise InvalidArgumentError(f"expected a pattern and a value for {form}, not {item!r}")
+    pattern = _without_equals(pattern_text(item[0]))
+    return pattern if item[1] is None else f"{pattern}={_value_text(form, item[1])}"
+
+
+def arguments(keyword: str, value: Any) -> Iterator[str | None]:
+    """The argument of each edit that one keyword stands for."""
+    form = FORMS[keyword]
+    if value is None or value is False:
+        return
+    if form is None:
+        if value is not True:
+            raise WrongTypeError(f"{keyword} is True or False, not {value!r}")
+        yield None
+        return
+    if isinstance(value, Mapping):
+        items = list(value.items())
+    else:
+        items = list(value) if isinstance(value, list | tuple | set | Iterator) else [value]
+    if keyword == "include" and not items:
+        raise InvalidArgumentError("include is empty, so it matches nothing; None keeps all")
+    for item in items:
+        yield _item_text(form, item)

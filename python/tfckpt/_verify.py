@@ -1,0 +1,60 @@
+"""Checking a checkpoint for damage."""
+
+from dataclasses import dataclass
+
+from ._checkpoint import AnySource, as_source
+from ._native import reading
+from ._options import Patterns, Progress, new_call, open_options
+
+
+@dataclass(frozen=True)
+class Damage:
+    """One fault.
+
+    Attributes:
+        name: The tensor; None for damage to the catalogue itself.
+        slice: The stored slice at fault, if it is one slice's.
+        message: The file, the tensor and the cause.
+    """
+
+    name: str | None
+    slice: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of `verify`. It is true if the checkpoint is sound.
+
+    Attributes:
+        damage: Every fault that was found.
+        bytes: How much was read.
+        checksummed: False if there were no checksums to check, so values could have changed.
+    """
+
+    damage: list[Damage]
+    bytes: int
+    checksummed: bool
+
+    @property
+    def ok(self) -> bool:
+        """Whether no damage was found."""
+        return not self.damage
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(
+    src: AnySource,
+    *,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Verdict:
+    """Checks every checksum, size, overlap and hole. Damage is a result, not an exception."""
+    call = new_call(threads, progress)
+    source = as_source(src, call, open_options(salvage=True), include, exclude)
+    damage, size, checksummed = reading.verify(call, source)
+    return Verdict([Damage(*fault) for fault in damage], size, checksummed)
