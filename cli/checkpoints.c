@@ -15,17 +15,21 @@ tfckpt_selection cli_selection(cli_call *call) {
   return selection;
 }
 
-tfckpt_status cli_open_with(cli_call *call, const char *path, const tfckpt_open_options *options,
-                            tfckpt_source **out, tfckpt_error *err) {
-  tfckpt_source *whole;
-  CLI_TRY(tfckpt_open(path, options, &whole, err));
-  *out = cli_keep(call, whole);
-  if (!cli_has_group(call->command, CLI_SELECT)) return TFCKPT_OK;
+tfckpt_status cli_select(cli_call *call, tfckpt_source *source, tfckpt_source **out,
+                         tfckpt_error *err) {
+  *out = source;
+  if (!cli_flag(call, "include") && !cli_flag(call, "exclude")) return TFCKPT_OK;
   tfckpt_selection selection = cli_selection(call);
-  if (!selection.include_count && !selection.exclude_count) return TFCKPT_OK;
-  CLI_TRY(tfckpt_select(whole, &selection, out, err));
+  CLI_TRY(tfckpt_select(source, &selection, out, err));
   cli_keep(call, *out);
   return TFCKPT_OK;
+}
+
+tfckpt_status cli_open_with(cli_call *call, const char *path, const tfckpt_open_options *options,
+                            tfckpt_source **out, tfckpt_error *err) {
+  CLI_TRY(tfckpt_open(path, options, out, err));
+  cli_keep(call, *out);
+  return cli_has_group(call->command, CLI_SELECT) ? cli_select(call, *out, out, err) : TFCKPT_OK;
 }
 
 tfckpt_status cli_open(cli_call *call, const char *path, tfckpt_source **out, tfckpt_error *err) {
@@ -56,8 +60,9 @@ tfckpt_status cli_write_options(cli_call *call, tfckpt_write_options *out, tfckp
   return tfckpt_target_format(cli_text(call, "output"), out->format, &out->format, err);
 }
 
-void cli_report_written(cli_call *call, tfckpt_source *written,
-                        const tfckpt_write_options *options) {
+/* `plan` may be NULL. */
+static void report(cli_call *call, tfckpt_source *written, const tfckpt_write_options *options,
+                   const cli_plan *plan) {
   const char *path = cli_text(call, "output"), *format = tfckpt_format_name(options->format);
   if (cli_flag(call, "json")) {
     cli_json json = {0};
@@ -66,22 +71,33 @@ void cli_report_written(cli_call *call, tfckpt_source *written,
     cli_json_text(&json, "format", format);
     cli_json_bool(&json, "written", !options->dry_run);
     cli_json_tensors(&json, written);
+    if (plan) cli_json_plan(&json, plan);
     cli_json_end_object(&json);
     return;
   }
-  if (options->dry_run) cli_list_tensors(written);
+  if (options->dry_run && plan) cli_list_plan(plan);
+  if (options->dry_run && !plan) cli_list_tensors(written);
   cli_say("%s %s (%s): %s, %s", options->dry_run ? "would write" : "wrote", path, format,
           cli_counted(tfckpt_tensor_count(written), "tensor").text,
           cli_size(cli_total_bytes(written)).text);
 }
 
+void cli_report_written(cli_call *call, tfckpt_source *written,
+                        const tfckpt_write_options *options) {
+  report(call, written, options, NULL);
+}
+
 tfckpt_status cli_write(cli_call *call, tfckpt_source *source, tfckpt_error *err) {
   tfckpt_write_options options;
-  tfckpt_source *edited;
   CLI_TRY(cli_write_options(call, &options, err));
-  CLI_TRY(tfckpt_edit(source, call->edits, options.format, &call->run, &edited, err));
+  tfckpt_source *edited;
+  cli_plan plan;
+  bool planned = options.dry_run || cli_flag(call, "json");
+  CLI_TRY(planned ? tfckpt_edit_with_plan(source, call->edits, options.format, &call->run, &edited,
+                                          &plan.changes, &plan.count, err)
+                  : tfckpt_edit(source, call->edits, options.format, &call->run, &edited, err));
   cli_keep(call, edited);
   CLI_TRY(tfckpt_write(edited, cli_text(call, "output"), &options, err));
-  cli_report_written(call, edited, &options);
+  report(call, edited, &options, planned ? &plan : NULL);
   return TFCKPT_OK;
 }

@@ -125,6 +125,9 @@ const char *const *cli_split(cli_call *call, const char *text, size_t *count);
 /* Fills in `err` and returns TFCKPT_INVALID_ARGUMENT. */
 CLI_PRINTF(2) tfckpt_status cli_refuse(tfckpt_error *err, const char *format, ...);
 
+/* Puts text and ": " in front of the message, and returns its code. */
+CLI_PRINTF(2) tfckpt_status cli_error_context(tfckpt_error *err, const char *format, ...);
+
 /* These last until the command returns. Memory is zeroed, and the program ends if there is none. */
 void *cli_allocate(cli_call *call, size_t count, size_t size);
 char *cli_copy(cli_call *call, const char *text, size_t size);
@@ -134,6 +137,10 @@ tfckpt_source *cli_keep(cli_call *call, tfckpt_source *source);
 
 tfckpt_open_options cli_open_options(cli_call *call);
 tfckpt_selection cli_selection(cli_call *call);
+
+/* Applies --include and --exclude, if any were given. */
+tfckpt_status cli_select(cli_call *call, tfckpt_source *source, tfckpt_source **out,
+                         tfckpt_error *err);
 
 /* Opens `path`, and applies --include and --exclude if the command has CLI_SELECT. */
 tfckpt_status cli_open(cli_call *call, const char *path, tfckpt_source **out, tfckpt_error *err);

@@ -1,8 +1,5 @@
 #include "json.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "terminal.h"
 
 static void put(const char *text) {
@@ -124,8 +121,8 @@ void cli_json_count(cli_json *json, const char *key, uint64_t value) {
 }
 
 void cli_json_real(cli_json *json, const char *key, double value) {
-  char text[32];
-  snprintf(text, sizeof text, "%.17g", value);
+  char text[TFCKPT_NUMBER_TEXT_SIZE];
+  tfckpt_element_print(TFCKPT_FLOAT64, &value, text, sizeof text);
   cli_json_number(json, key, text);
 }
 

@@ -1,15 +1,29 @@
 #include "listing.h"
 
+#include <string.h>
+
 #include "table.h"
+
+void cli_print_heading(const tfckpt_tensor *tensor) {
+  char shape[TFCKPT_SLICE_TEXT_SIZE];
+  tfckpt_shape_print(tensor->rank, tensor->shape, shape, sizeof shape);
+  cli_put(stdout, CLI_BOLD, cli_name(tensor));
+  cli_putf(stdout, CLI_CYAN, "  %s", tfckpt_dtype_describe(tensor->dtype)->name);
+  printf("  %s", shape);
+}
+
+static void fill_description(cli_row *row, const tfckpt_tensor *tensor, cli_style style) {
+  char shape[TFCKPT_SLICE_TEXT_SIZE];
+  tfckpt_shape_print(tensor->rank, tensor->shape, shape, sizeof shape);
+  cli_cell(row, style, cli_name(tensor));
+  cli_cell(row, style ? style : CLI_CYAN, cli_bytes(tfckpt_dtype_describe(tensor->dtype)->name));
+  cli_cell(row, style, cli_bytes(shape));
+  cli_cell(row, style, cli_bytes(cli_size(tensor->bytes).text));
+}
 
 static void fill_tensor(cli_row *row, size_t index, void *source) {
   const tfckpt_tensor *tensor = tfckpt_tensor_at(source, index);
-  char shape[TFCKPT_SLICE_TEXT_SIZE];
-  tfckpt_shape_print(tensor->rank, tensor->shape, shape, sizeof shape);
-  cli_cell(row, CLI_PLAIN, cli_name(tensor));
-  cli_cell(row, CLI_CYAN, cli_bytes(tfckpt_dtype_describe(tensor->dtype)->name));
-  cli_cell(row, CLI_PLAIN, cli_bytes(shape));
-  cli_cell(row, CLI_PLAIN, cli_bytes(cli_size(tensor->bytes).text));
+  fill_description(row, tensor, CLI_PLAIN);
   if (tensor->ids)
     cli_cell(row, CLI_DIM, cli_bytes("rows have ids"));
   else if (tensor->sliced)
@@ -70,6 +84,42 @@ void cli_json_tensors(cli_json *json, const tfckpt_source *source) {
       cli_json_slice(json, NULL, tensor->rank, tensor->slices[j].extents);
     cli_json_end_array(json);
     if (!tensor->complete) cli_json_bool(json, "complete", false);
+    cli_json_end_object(json);
+  }
+  cli_json_end_array(json);
+}
+
+static void fill_change(cli_row *row, size_t index, void *plan) {
+  const tfckpt_change *change = &((const cli_plan *)plan)->changes[index];
+  const tfckpt_tensor *from = change->from, *to = change->to;
+  fill_description(row, to ? to : from, to ? CLI_PLAIN : CLI_DIM);
+  if (!to)
+    cli_cellf(row, CLI_YELLOW, "dropped: %s", change->how);
+  else if (from->name_size != to->name_size || memcmp(from->name, to->name, to->name_size) != 0)
+    cli_cellf(row, CLI_GREEN, "%s from %s", change->how, from->name);
+  else
+    cli_cell(row, CLI_GREEN, cli_bytes(change->how));
+}
+
+void cli_list_plan(const cli_plan *plan) {
+  cli_print_table(&(cli_table){.titles = {"name", "dtype", "shape", ">size", "change"},
+                               .row_count = plan->count,
+                               .fill = fill_change,
+                               .context = (void *)plan});
+}
+
+void cli_json_plan(cli_json *json, const cli_plan *plan) {
+  cli_json_array(json, "changes");
+  for (size_t i = 0; i < plan->count; i++) {
+    const tfckpt_change *change = &plan->changes[i];
+    if (change->to && !*change->how) continue;
+    cli_json_object(json, NULL);
+    cli_json_bytes(json, "from", cli_name(change->from));
+    if (change->to)
+      cli_json_bytes(json, "to", cli_name(change->to));
+    else
+      cli_json_text(json, "to", NULL);
+    cli_json_text(json, "how", change->how);
     cli_json_end_object(json);
   }
   cli_json_end_array(json);

@@ -19,9 +19,6 @@ void cli_call_free(cli_call *call);
 /* Whether `value` is of the option's type. */
 tfckpt_status cli_check_value(const cli_option *option, const char *value, tfckpt_error *err);
 
-/* Puts text and ": " in front of the message, and returns its code. */
-CLI_PRINTF(2) tfckpt_status cli_error_context(tfckpt_error *err, const char *format, ...);
-
 /* ---- options.c ---- */
 
 typedef struct cli_section {

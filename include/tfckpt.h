@@ -32,6 +32,7 @@
 #include "tfckpt/read.h"
 #include "tfckpt/write.h"
 #include "tfckpt/edit.h"
+#include "tfckpt/text.h"
 /* clang-format on */
 
 #endif

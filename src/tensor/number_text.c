@@ -1,0 +1,125 @@
+/* The C library finds the digits and reads them back, but never sees or supplies a decimal point
+ * that matters, since that is the locale's. */
+#include "tensor/number_text.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/bytes.h"
+#include "tensor/cast.h"
+
+/* The number `digits` * 10^`scale`. */
+typedef struct decimal {
+  uint64_t digits;
+  int scale;
+} decimal;
+
+static char *put_unsigned(char *out, uint64_t value) {
+  char text[24] = {0}, *first = text + sizeof text - 1;
+  do *--first = (char)('0' + value % 10);
+  while (value /= 10);
+  return stpcpy(out, first);
+}
+
+static char *put_signed(char *out, int64_t value) {
+  if (value < 0) *out++ = '-';
+  return put_unsigned(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
+}
+
+static decimal round_to_digits(double magnitude, int count) {
+  char text[TFCKPT_NUMBER_TEXT_SIZE];
+  snprintf(text, sizeof text, "%.*e", count - 1, magnitude);
+  const char *exponent = strrchr(text, 'e');
+  decimal rounded = {0, (int)strtol(exponent + 1, NULL, 10) - (count - 1)};
+  for (const char *at = text; at < exponent; at++)
+    if (*at >= '0' && *at <= '9') rounded.digits = rounded.digits * 10 + (uint64_t)(*at - '0');
+  return rounded;
+}
+
+static bool reads_back(decimal number, tfckpt_dtype dtype, double magnitude) {
+  char text[TFCKPT_NUMBER_TEXT_SIZE];
+  put_signed(stpcpy(put_unsigned(text, number.digits), "e"), number.scale);
+  double value = dtype == TFCKPT_FLOAT32 ? strtof(text, NULL) : strtod(text, NULL);
+  if (tfckpt_dtype_size(dtype) == sizeof(uint16_t)) {
+    uint16_t narrow;
+    tfckpt_cast(TFCKPT_FLOAT64, &value, dtype, &narrow, 1, false, NULL);
+    tfckpt_widen(dtype, &narrow, 1, &value);
+  }
+  return value == magnitude;
+}
+
+/* Starts from the most digits that the dtype always keeps: fewer are those, less trailing zeros. */
+static decimal shortest(double magnitude, tfckpt_dtype dtype) {
+  int count = 1, exponent;
+  if (dtype == TFCKPT_FLOAT32 && magnitude >= FLT_MIN) count = FLT_DIG;
+  if (dtype == TFCKPT_FLOAT64 && magnitude >= DBL_MIN) count = DBL_DIG;
+  bool power_of_two = frexp(magnitude, &exponent) == 0.5;
+  for (; count < DBL_DECIMAL_DIG; count++) {
+    decimal nearest = round_to_digits(magnitude, count),
+            above = {nearest.digits + 1, nearest.scale};
+    if (reads_back(nearest, dtype, magnitude)) return nearest;
+    /* Floats lie further apart above a power of two than below it. */
+    if (power_of_two && reads_back(above, dtype, magnitude)) return above;
+  }
+  return round_to_digits(magnitude, count);
+}
+
+/* As "%g" does, with an exponent from 10^`limit` up. `whole` follows a whole number without one. */
+static char *put_decimal(char *out, decimal number, int limit, const char *whole) {
+  for (; number.digits && number.digits % 10 == 0; number.digits /= 10) number.scale++;
+  char digits[24];
+  int count = (int)(put_unsigned(digits, number.digits) - digits);
+  int exponent = number.digits ? number.scale + count - 1 : 0;
+  bool scientific = exponent < -4 || exponent >= limit;
+  int before_point = scientific ? 1 : exponent + 1;
+  for (int i = TFCKPT_MIN(before_point - 1, 0); i < TFCKPT_MAX(count, before_point); i++) {
+    if (i == before_point) *out++ = '.';
+    *out++ = i >= 0 && i < count ? digits[i] : '0';
+  }
+  if (!scientific) return stpcpy(out, count <= before_point ? whole : "");
+  out = stpcpy(out, exponent < 0 ? "e-" : "e+");
+  return put_signed(stpcpy(out, abs(exponent) < 10 ? "0" : ""), abs(exponent));
+}
+
+static char *put_as_tensorflow(char *out, double magnitude, tfckpt_dtype dtype) {
+  bool wide = dtype == TFCKPT_FLOAT64;
+  int count = wide ? DBL_DIG : FLT_DIG;
+  if (!reads_back(round_to_digits(magnitude, count), wide ? dtype : TFCKPT_FLOAT32, magnitude))
+    count = wide ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
+  return put_decimal(out, round_to_digits(magnitude, count), count, "");
+}
+
+static char *put_shortest(char *out, double magnitude, tfckpt_dtype dtype) {
+  /* A whole number is no longer for being exact: float16's largest is 65504.0, not 65500.0. */
+  decimal number = magnitude < 1e16 && magnitude == floor(magnitude)
+                       ? (decimal){(uint64_t)magnitude, 0}
+                       : shortest(magnitude, tfckpt_dtype_size(dtype) > 1 ? dtype : TFCKPT_FLOAT32);
+  return put_decimal(out, number, 16, ".0");
+}
+
+static char *put_float(char *out, double value, tfckpt_dtype dtype, tfckpt_notation notation) {
+  if (signbit(value) && (notation == TFCKPT_TENSORFLOW || !isnan(value))) *out++ = '-';
+  if (!isfinite(value)) return stpcpy(out, isnan(value) ? "nan" : "inf");
+  return notation == TFCKPT_TENSORFLOW ? put_as_tensorflow(out, fabs(value), dtype)
+                                       : put_shortest(out, fabs(value), dtype);
+}
+
+char *tfckpt_number_text(tfckpt_dtype dtype, const void *element, tfckpt_notation notation,
+                         char *out) {
+  tfckpt_kind kind = tfckpt_dtype_describe(dtype)->kind;
+  if (kind == TFCKPT_KIND_FLOAT || kind == TFCKPT_KIND_COMPLEX) {
+    double parts[2];
+    tfckpt_widen(dtype, element, 1, parts);
+    out = put_float(out, parts[0], tfckpt_dtype_part(dtype), notation);
+    if (kind == TFCKPT_KIND_FLOAT) return out;
+    if (!signbit(parts[1]) || isnan(parts[1])) *out++ = '+';
+    return stpcpy(put_float(out, parts[1], tfckpt_dtype_part(dtype), TFCKPT_SHORTEST), "j");
+  }
+  int64_t value;
+  tfckpt_widen_integers(dtype, element, 1, &value);
+  if (kind == TFCKPT_KIND_BOOL && notation == TFCKPT_SHORTEST)
+    return stpcpy(out, value ? "true" : "false");
+  return kind == TFCKPT_KIND_SIGNED ? put_signed(out, value) : put_unsigned(out, (uint64_t)value);
+}
