@@ -29,6 +29,7 @@
 #include "tfckpt/base.h"
 #include "tfckpt/tensor.h"
 #include "tfckpt/source.h"
+#include "tfckpt/storage.h"
 #include "tfckpt/read.h"
 #include "tfckpt/write.h"
 #include "tfckpt/edit.h"

@@ -6,12 +6,14 @@
 
 #include "base/number.h"
 #include "base/system.h"
+#include "base/watch.h"
 
 typedef struct shared_loop {
   uint64_t count, stride;
   unsigned threads;
   tfckpt_step step;
   void *context;
+  tfckpt_watch *watch;
   _Atomic uint64_t next;
   _Atomic unsigned workers;
   _Atomic uint64_t failed_at; /* UINT64_MAX until a step fails */
@@ -48,6 +50,7 @@ static void work(shared_loop *loop, unsigned worker) {
 
 static void *work_as_helper(void *argument) {
   shared_loop *loop = argument;
+  tfckpt_watch_enter(loop->watch);
   work(loop, ++loop->workers);
   return NULL;
 }
@@ -75,13 +78,19 @@ tfckpt_status tfckpt_parallel_for(uint64_t count, uint64_t stride, unsigned thre
                       .threads = threads,
                       .step = step,
                       .context = context,
+                      .watch = tfckpt_watch_current(),
                       .failed_at = UINT64_MAX,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .err = err};
   pthread_t helpers[TFCKPT_MAX_THREADS];
   unsigned started = threads > 1 ? start_helpers(&loop, helpers, threads - 1) : 0;
   work(&loop, 0);
-  while (started) pthread_join(helpers[--started], NULL);
+  /* The last steps may be long ones, and only this thread can hear a cancellation. */
+  while (started)
+    if (tfckpt_thread_join(helpers[started - 1], TFCKPT_POLL_MS))
+      started--;
+    else
+      tfckpt_watch_poll(NULL);
   return loop.status;
 }
 

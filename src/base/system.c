@@ -25,6 +25,14 @@ static bool read_small_file(const char *path, char *text, size_t size) {
 static uint64_t cgroup_quota(void) {
   char membership[PATH_MAX], path[PATH_MAX + 32], limit[64];
   uint64_t cpus = UINT_MAX;
+  /* Version 1 shows a container its own limit at the root, in two files; -1 is none. */
+  if (read_small_file("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", limit, sizeof limit)) {
+    long long quota = strtoll(limit, NULL, 10);
+    if (quota <= 0 || !read_small_file("/sys/fs/cgroup/cpu/cpu.cfs_period_us", limit, sizeof limit))
+      return cpus;
+    uint64_t period = strtoull(limit, NULL, 10);
+    return period ? tfckpt_divide_up((uint64_t)quota, period) : cpus;
+  }
   if (!read_small_file("/proc/self/cgroup", membership, sizeof membership)) return cpus;
   char *group = strstr(membership, "0::");
   if (!group) return cpus;
@@ -53,6 +61,15 @@ uint64_t tfckpt_milliseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds) {
+  struct timespec until;
+  clock_gettime(CLOCK_REALTIME, &until);
+  long nanoseconds = until.tv_nsec + milliseconds * 1000000L;
+  until.tv_sec += nanoseconds / 1000000000;
+  until.tv_nsec = nanoseconds % 1000000000;
+  return pthread_timedjoin_np(thread, NULL, &until) != ETIMEDOUT;
 }
 
 static size_t whole_pages(size_t size) {

@@ -2,6 +2,7 @@
 #ifndef TFCKPT_BASE_SYSTEM_H
 #define TFCKPT_BASE_SYSTEM_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -33,6 +34,9 @@ unsigned tfckpt_cpu_count(void);
 
 /* A clock that never goes back. */
 uint64_t tfckpt_milliseconds(void);
+
+/* Waits that long at most for a thread to end, and says whether it has. */
+bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds);
 
 /* Memory aligned to a cache line; from TFCKPT_HUGE_PAGE up, in huge pages, since faulting in small
  * ones costs more than filling them. Free it with the same size. */

@@ -2,6 +2,8 @@
 
 #include <snappy-c.h>
 
+#include "codec/varints.h"
+
 enum { RAW = 0, SNAPPY = 1 };
 
 /* Snappy's densest element makes 64 bytes of 3, so a block that claims more is lying. */
@@ -153,7 +155,7 @@ static bool take_handle(tfckpt_wire *wire, uint64_t floor, uint64_t ceiling,
 
 static tfckpt_status read_footer(tfckpt_file *file, tfckpt_block_handle *index, tfckpt_error *err) {
   char footer[TFCKPT_TABLE_FOOTER] = {0};
-  uint64_t at = file->size - sizeof footer, unused;
+  uint64_t at = file->size - sizeof footer;
   if (file->size >= sizeof footer)
     TFCKPT_TRY(tfckpt_file_read(file, at, sizeof footer, footer, err));
   if (!tfckpt_ends_with(tfckpt_span(footer, sizeof footer), TFCKPT_TABLE_MAGIC)) {
@@ -164,9 +166,8 @@ static tfckpt_status read_footer(tfckpt_file *file, tfckpt_block_handle *index, 
   }
   tfckpt_wire wire = tfckpt_wire_of(tfckpt_span(footer, sizeof footer));
   /* The metaindex block, whose handle comes first, is always empty. */
-  if (!(wire.at = tfckpt_varint_get(wire.at, wire.end, &unused)) ||
-      !(wire.at = tfckpt_varint_get(wire.at, wire.end, &unused)) ||
-      !take_handle(&wire, 0, at, index))
+  wire.at = tfckpt_varints_skip(wire.at, wire.end, 2);
+  if (!wire.at || !take_handle(&wire, 0, at, index))
     return tfckpt_fail(err, TFCKPT_CORRUPT,
                        "its footer points outside the file: the footer is damaged, or bytes were "
                        "lost, as when line ends are converted");

@@ -9,6 +9,7 @@
 typedef struct tfckpt_opening {
   tfckpt_store *store; /* NULL when opening memory */
   tfckpt_open_options options;
+  tfckpt_watch watch, *outer_watch;
   tfckpt_arena arena; /* freed when the call returns */
 } tfckpt_opening;
 

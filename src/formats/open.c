@@ -8,10 +8,13 @@ tfckpt_status tfckpt_opening_begin(tfckpt_opening *opening, const char *path,
                                    const tfckpt_open_options *options, tfckpt_error *err) {
   *opening = (tfckpt_opening){0};
   if (options) opening->options = *options;
+  tfckpt_watch_init(&opening->watch, opening->options.run);
+  opening->outer_watch = tfckpt_watch_enter(&opening->watch);
   return path ? tfckpt_store_for(path, &opening->options, &opening->store, err) : TFCKPT_OK;
 }
 
 void tfckpt_opening_end(tfckpt_opening *opening) {
+  tfckpt_watch_leave(opening->outer_watch);
   tfckpt_store_close(opening->store);
   tfckpt_arena_free(&opening->arena);
 }

@@ -77,8 +77,9 @@ static tfckpt_status stage(moving *job, tfckpt_error *err) {
   TFCKPT_TRY(tfckpt_tf_v2_publish(sink, &job->units, shards, count,
                                   tfckpt_tf_v2_is_big_endian((tfckpt_stored *)job->inputs[0]),
                                   err));
-  bool go_on = !job->target.run.progress || job->target.run.progress(job->target.run.user, 0, 0);
-  return go_on ? TFCKPT_OK : tfckpt_fail(err, TFCKPT_CANCELLED, "cancelled");
+  tfckpt_watch watch;
+  tfckpt_watch_init(&watch, &job->target.run);
+  return tfckpt_watch_report(&watch, err);
 }
 
 static tfckpt_status remove_input(moving *job, size_t index, tfckpt_error *err) {

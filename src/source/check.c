@@ -1,7 +1,5 @@
 #include "source/check.h"
 
-#include "base/parallel.h"
-
 static void settle_if_whole(tfckpt_check *check, tfckpt_crc_share share) {
   if (tfckpt_crc_share_is_whole(share, check->size))
     atomic_store_explicit(&check->verdict,
@@ -78,7 +76,7 @@ static tfckpt_status stream_step(void *context, uint64_t step, unsigned worker, 
   tfckpt_crc_share_add(&tally->share, share);
   settle_if_whole(check, tally->share);
   pthread_mutex_unlock(&pass->lock);
-  return tfckpt_pass_advance(pass, worker, size, err);
+  return tfckpt_pass_advance(pass, size, err);
 }
 
 tfckpt_status tfckpt_checks_finish(tfckpt_pass *pass, tfckpt_error *err) {
@@ -96,9 +94,9 @@ tfckpt_status tfckpt_checks_finish(tfckpt_pass *pass, tfckpt_error *err) {
     bytes += tally->check->size;
     distant |= source->distant;
   }
-  pass->total += bytes;
+
   unsigned threads = distant || bytes > 2 * TFCKPT_MIB ? tfckpt_pass_threads(pass, distant) : 1;
-  tfckpt_status st = tfckpt_parallel_for(steps, 64, threads, stream_step, &work, err);
+  tfckpt_status st = tfckpt_pass_for(pass, bytes, steps, 64, threads, stream_step, &work, err);
   free(work.first_step.items);
 
   for (size_t i = 0; !st && i < pass->tallies.count; i++) {

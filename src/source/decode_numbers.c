@@ -39,8 +39,7 @@ static tfckpt_status count_step(void *context, uint64_t index, unsigned worker, 
     work->before[(start + at) / SPAN + 1] =
         tfckpt_varints_count(bytes + at, TFCKPT_MIN(SPAN, size - at));
   TFCKPT_TRY(tfckpt_check_contribute(&cursor, tfckpt_crc_fold_share(&cursor.fold), err));
-  /* Worker 0 here is the lane's own thread. */
-  return tfckpt_pass_advance(cursor.lane->pass, worker + cursor.lane->worker, 0, err);
+  return tfckpt_watch_poll(err);
 }
 
 static tfckpt_status prepare_varints(tfckpt_cursor *cursor, tfckpt_error *err) {

@@ -109,7 +109,7 @@ tfckpt_status tfckpt_framed_strings_decode(tfckpt_cursor *cursor, tfckpt_unframe
   tfckpt_scanner scanner = tfckpt_cursor_scanner(cursor, start->offset, err);
   /* Until their bytes are read, all in one go, the strings' places are offsets in the file. */
   uint64_t *offsets = tfckpt_arena_alloc(&cursor->lane->scratch, count, sizeof *offsets);
-  if (!offsets) scanner.status = tfckpt_no_memory(err);
+  if (!offsets) return tfckpt_no_memory(err);
   for (uint64_t i = first - first % MARK_EVERY; i < first + count && !scanner.status; i++) {
     uint64_t offset = 0, size = 0;
     if (!next(&scanner, NULL, &offset, &size)) tfckpt_scanner_reject(&scanner, "too few strings");

@@ -5,7 +5,9 @@
 #define TFCKPT_SOURCE_PASS_H
 
 #include "base/map.h"
+#include "base/parallel.h"
 #include "base/system.h"
+#include "base/watch.h"
 #include "source/source.h"
 
 typedef struct tfckpt_pass tfckpt_pass;
@@ -23,12 +25,10 @@ struct tfckpt_lane {
 
 /* It must not move between its beginning and its end. */
 struct tfckpt_pass {
-  tfckpt_run run;
+  tfckpt_watch watch;
   bool measuring; /* what is read now will be read again, so a view that counts should not */
   tfckpt_lane first_lane, *other_lanes;
   unsigned threads; /* 0 until somebody asks */
-  _Atomic uint64_t done;
-  uint64_t total, reported_at;
 
   pthread_mutex_t lock; /* guards the rest, which is check.c's */
   TFCKPT_VECTOR(struct tfckpt_tally *) tallies;
@@ -51,8 +51,15 @@ static inline tfckpt_lane *tfckpt_pass_lane(tfckpt_pass *pass, unsigned worker) 
   return worker ? &pass->other_lanes[worker - 1] : &pass->first_lane;
 }
 
-/* Counts bytes towards `total`. On the caller's thread, reports them, and fails if cancelled. */
-tfckpt_status tfckpt_pass_advance(tfckpt_pass *pass, unsigned worker, uint64_t bytes,
-                                  tfckpt_error *err);
+/* tfckpt_parallel_for, as part of the pass: adds `bytes` to what there is to do, and watches. */
+tfckpt_status tfckpt_pass_for(tfckpt_pass *pass, uint64_t bytes, uint64_t count, uint64_t stride,
+                              unsigned threads, tfckpt_step step, void *context, tfckpt_error *err);
+
+/* From a step of that: counts bytes as done, and fails if the caller has cancelled. */
+static inline tfckpt_status tfckpt_pass_advance(tfckpt_pass *pass, uint64_t bytes,
+                                                tfckpt_error *err) {
+  if (pass->watch.run.progress) pass->watch.done += bytes;
+  return tfckpt_watch_poll(err);
+}
 
 #endif

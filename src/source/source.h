@@ -62,6 +62,9 @@ struct tfckpt_source {
   const char *caveat; /* what to tell a user who writes it somewhere; may be NULL */
   /* Optional. Called once the source was written, to tell the user what only reading it showed. */
   void (*report)(tfckpt_source *source, const tfckpt_run *run);
+  /* A hash of whatever decides a view's values but does not show in its catalogue or its inputs,
+   * such as weights. Processes that share a job compare it. */
+  uint64_t recipe;
   TFCKPT_VECTOR(tfckpt_property) properties;
   TFCKPT_VECTOR(const char *) damage; /* to the catalogue, found when opening to salvage */
 

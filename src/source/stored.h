@@ -73,7 +73,7 @@ tfckpt_status tfckpt_stored_add_shard(tfckpt_stored *stored, const char *path, t
                                       tfckpt_error *err);
 
 /* Opens a shard if it is not open. The message of a failure names it. */
-tfckpt_status tfckpt_stored_open_shard(tfckpt_stored *stored, uint32_t shard, tfckpt_error *err);
+tfckpt_status tfckpt_stored_open_shard(tfckpt_stored *stored, uint32_t index, tfckpt_error *err);
 
 /* Adds a stored slice with a copy of `piece`, and returns the copy in `description->slice.origin`.
  * The piece's `shard` counts in `shards`; the slice's is the one that users see. */

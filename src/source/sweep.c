@@ -1,6 +1,5 @@
 #include "source/sweep.h"
 
-#include "base/parallel.h"
 #include "tensor/copy.h"
 
 #define MEMORY_BUDGET (40 * TFCKPT_MIB) /* for the chunks of all threads together */
@@ -176,7 +175,7 @@ static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t c
   bool read = true;
   tfckpt_status st = pull(sweep, batch, requests, lane, &read, err);
   if (is_salvageable(sweep, st, read)) st = pull_singly(sweep, batch, requests, lane, err);
-  return st ? st : tfckpt_pass_advance(work->pass, lane->worker, bytes, err);
+  return st ? st : tfckpt_pass_advance(work->pass, bytes, err);
 }
 
 static tfckpt_status run_step(void *context, uint64_t step, unsigned worker, tfckpt_error *err) {
@@ -214,11 +213,10 @@ static unsigned choose_threads(const plan *work) {
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err) {
   plan work = {.sweep = sweep, .pass = pass};
   tfckpt_status st = make_plan(&work) ? TFCKPT_OK : tfckpt_no_memory(err);
-  pass->total += work.bytes;
-  if (!st) st = tfckpt_pass_advance(pass, 0, 0, err);
+
   if (!st)
-    st = tfckpt_parallel_for(work.steps, STRIDE_BYTES / work.largest_chunk, choose_threads(&work),
-                             run_step, &work, err);
+    st = tfckpt_pass_for(pass, work.bytes, work.steps, STRIDE_BYTES / work.largest_chunk,
+                         choose_threads(&work), run_step, &work, err);
   free(work.tasks.items);
   tfckpt_arena_free(&work.arena);
   return st;

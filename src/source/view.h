@@ -16,6 +16,8 @@ typedef struct tfckpt_derivation {
   /* Fills the request in any other way, reading what it needs with tfckpt_source_read. */
   tfckpt_status (*compute)(const struct tfckpt_derivation *from, const tfckpt_request *request,
                            tfckpt_lane *lane, tfckpt_error *err);
+  /* For a `compute`: it reads no more than the request's own box, and that once, of each input. */
+  bool same_box;
   void *state; /* theirs; as a rule in the view's arena */
 } tfckpt_derivation;
 

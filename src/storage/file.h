@@ -86,6 +86,8 @@ struct tfckpt_store {
 tfckpt_status tfckpt_store_for(const char *path, const tfckpt_open_options *options,
                                tfckpt_store **out, tfckpt_error *err);
 tfckpt_status tfckpt_local_store_new(bool map, tfckpt_store **out, tfckpt_error *err);
+tfckpt_status tfckpt_callback_store_new(const struct tfckpt_storage *callbacks, tfckpt_store **out,
+                                        tfckpt_error *err);
 tfckpt_store *tfckpt_store_retain(tfckpt_store *store);
 void tfckpt_store_close(tfckpt_store *store);
 

@@ -79,11 +79,17 @@ static tfckpt_status copy_file(const char *from, tfckpt_output *to, tfckpt_error
     if (!(st = tfckpt_file_read(file, at, size, buffer, err)))
       st = tfckpt_output_write(to, at, buffer, size, err);
   }
-  if (!st) st = tfckpt_output_sync(to, err);
   tfckpt_file_close(file);
   tfckpt_store_close(store);
   free(buffer);
   return tfckpt_context(err, st, "copying %s", from);
+}
+
+tfckpt_status tfckpt_publication_copy(tfckpt_publication *publication, const char *name,
+                                      const char *existing, tfckpt_error *err) {
+  tfckpt_staged *file;
+  TFCKPT_TRY(stage(publication, name, TFCKPT_ROLE_PART, &file, err));
+  return copy_file(existing, &file->output, err);
 }
 
 static bool link_file(const char *existing, const char *path) {
@@ -96,7 +102,7 @@ tfckpt_status tfckpt_publication_adopt(tfckpt_publication *publication, const ch
   TFCKPT_TRY(stage(publication, name, TFCKPT_ROLE_PART, out, err));
   tfckpt_output *output = &(*out)->output;
   if (!((*out)->adopted = link_file(existing, output->path)))
-    return copy_file(existing, output, err);
+    TFCKPT_TRY(copy_file(existing, output, err));
   /* Its writer may never have synced it. It may be read-only, and syncing needs no more. */
   int fd = open(output->path, O_RDONLY | O_CLOEXEC);
   tfckpt_status st =

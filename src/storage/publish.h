@@ -62,6 +62,10 @@ tfckpt_status tfckpt_publication_adopt(tfckpt_publication *publication, const ch
                                        const char *existing, tfckpt_staged **out,
                                        tfckpt_error *err);
 
+/* The same, always by a copy, so that the two can change apart. */
+tfckpt_status tfckpt_publication_copy(tfckpt_publication *publication, const char *name,
+                                      const char *existing, tfckpt_error *err);
+
 /* Names a file of the old set. It is removed after the commit, unless a new one took its name. */
 tfckpt_status tfckpt_publication_retire(tfckpt_publication *publication, const char *name,
                                         tfckpt_role role, tfckpt_error *err);

@@ -3,7 +3,8 @@
 
 tfckpt_status tfckpt_store_for(const char *path, const tfckpt_open_options *options,
                                tfckpt_store **out, tfckpt_error *err) {
-  if (options->storage || tfckpt_path_is_url(path))
+  if (options->storage) return tfckpt_callback_store_new(options->storage, out, err);
+  if (tfckpt_path_is_url(path))
     return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "%s: only local files can be read", path);
   return tfckpt_local_store_new(options->map, out, err);
 }

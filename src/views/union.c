@@ -65,7 +65,7 @@ static tfckpt_status derive(tfckpt_source *view, tfckpt_entry *entry, tfckpt_err
   const tfckpt_member *first = tensor->slice_count ? tensor->slices->origin : NULL;
   tfckpt_derivation *from = entry->origin = TFCKPT_NEW(&view->arena, tfckpt_derivation, 1);
   if (!from) return tfckpt_no_memory(err);
-  *from = (tfckpt_derivation){.compute = assemble, .state = view};
+  *from = (tfckpt_derivation){.compute = assemble, .same_box = true, .state = view};
   if (first && first->tensor->slice_count == tensor->slice_count) {
     *from = (tfckpt_derivation){.source = first->source, .input = first->tensor};
     entry->tile = tfckpt_entry_of(first->tensor)->tile;

@@ -282,8 +282,9 @@ static tfckpt_status attach_memory(tfckpt_stored *stored, const tfckpt_bytes *sh
                                    tfckpt_error *err) {
   for (size_t i = 0; i < count && i < stored->shards.count; i++) {
     tfckpt_shard *shard = &stored->shards.items[i];
-    if (!(shard->file = tfckpt_memory_file_new(shard->path, shards[i].data, shards[i].size)))
-      return tfckpt_no_memory(err);
+    tfckpt_file *file = tfckpt_memory_file_new(shard->path, shards[i].data, shards[i].size);
+    if (!file) return tfckpt_no_memory(err);
+    shard->file = file;
   }
   return TFCKPT_OK;
 }
