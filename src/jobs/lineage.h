@@ -1,0 +1,38 @@
+/* What each tensor of a checkpoint is for, and which variable it belongs to. */
+#ifndef TFCKPT_JOBS_LINEAGE_H
+#define TFCKPT_JOBS_LINEAGE_H
+
+#include "graph/object_graph.h"
+#include "source/source.h"
+#include "tfckpt/edit.h"
+#include "tfckpt/read.h"
+
+typedef struct tfckpt_tie {
+  tfckpt_purpose purpose;
+  bool average;                  /* it is a variable's moving average */
+  uint32_t attribute;            /* in the object graph, or TFCKPT_NONE */
+  const tfckpt_tensor *variable; /* whose slot or average it is, if that can be told */
+} tfckpt_tie;
+
+typedef struct tfckpt_lineage {
+  tfckpt_source *source;
+  tfckpt_tie *ties;                  /* one for each tensor */
+  const tfckpt_tensor *graph_tensor; /* NULL if there is none */
+  tfckpt_object_graph graph;         /* has no objects unless it was read */
+  tfckpt_error graph_fault;          /* why it was not */
+  tfckpt_memory *graph_memory;
+} tfckpt_lineage;
+
+/* An object graph that cannot be read is no failure here. Free the lineage whatever the result. */
+tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *source,
+                                   tfckpt_error *err);
+void tfckpt_lineage_free(tfckpt_lineage *lineage);
+
+static inline size_t tfckpt_index_of(const tfckpt_source *source, const tfckpt_tensor *tensor) {
+  return (size_t)(tfckpt_entry_of(tensor) - source->entries.items);
+}
+
+/* For a tensor that no object graph describes: goes by naming habits (lineage_names.c). */
+void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor, tfckpt_tie *tie);
+
+#endif
