@@ -34,6 +34,7 @@
 #include "tfckpt/write.h"
 #include "tfckpt/edit.h"
 #include "tfckpt/text.h"
+#include "tfckpt/graph.h"
 /* clang-format on */
 
 #endif
