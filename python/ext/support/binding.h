@@ -119,10 +119,14 @@ const tfckpt_tensor *tfckpt_py_find(const tfckpt_source *source, PyObject *name)
  * into `name` and `value` too. */
 bool tfckpt_py_input(tfckpt_py_call *call, PyObject *name, PyObject *value, tfckpt_input *out);
 
-/* Makes `input` the slice, given as text, of a tensor of that shape, if it has the slice's shape.
- */
+/* Makes `input` a slice, given as text, of a tensor of that shape. Its values must have the slice's
+ * shape, or be flat. */
 bool tfckpt_py_input_slice(tfckpt_py_call *call, size_t rank, const int64_t *shape,
-                           const char *slice, tfckpt_input *input);
+                           const char *text, tfckpt_input *input);
+
+/* Gives the shape of a slice that fits its tensor, and returns its count of elements. */
+size_t tfckpt_py_lengths(size_t rank, const int64_t *shape, const tfckpt_extent *slice,
+                         int64_t *lengths);
 
 /* The elements of a contiguous int64 array, as made by int64_array in _arrays.py. */
 const int64_t *tfckpt_py_int64s(PyObject *array, size_t *count);

@@ -69,28 +69,36 @@ bool tfckpt_py_input(tfckpt_py_call *call, PyObject *name, PyObject *value, tfck
   return PyArray_TYPE(array) != NPY_OBJECT || describe_strings(call, name, array, out);
 }
 
-bool tfckpt_py_input_slice(tfckpt_py_call *call, size_t rank, const int64_t *shape,
-                           const char *slice, tfckpt_input *input) {
-  tfckpt_extent *extents = tfckpt_py_scratch(call, rank, sizeof *extents), box[TFCKPT_MAX_RANK];
-  if (!extents) return false;
-  tfckpt_status st = tfckpt_slice_parse_within(slice, rank, shape, extents, &call->err);
-  if (!st) st = tfckpt_slice_resolve(rank, shape, extents, box, &call->err);
-  if (!tfckpt_py_check(st, &call->err)) return false;
-  int64_t lengths[TFCKPT_MAX_RANK];
-  bool fits = input->rank == rank;
+size_t tfckpt_py_lengths(size_t rank, const int64_t *shape, const tfckpt_extent *slice,
+                         int64_t *lengths) {
+  size_t count = 1;
   for (size_t i = 0; i < rank; i++) {
-    lengths[i] = box[i].length;
-    fits = fits && input->shape[i] == lengths[i];
+    lengths[i] = slice[i].length == TFCKPT_WHOLE ? shape[i] : slice[i].length;
+    if (__builtin_mul_overflow(count, lengths[i], &count)) count = SIZE_MAX;
   }
-  if (!fits) {
+  return count;
+}
+
+bool tfckpt_py_input_slice(tfckpt_py_call *call, size_t rank, const int64_t *shape,
+                           const char *text, tfckpt_input *input) {
+  tfckpt_extent *slice = tfckpt_py_scratch(call, rank, sizeof *slice);
+  if (!slice ||
+      !tfckpt_py_check(tfckpt_slice_parse_within(text, rank, shape, slice, &call->err), &call->err))
+    return false;
+  int64_t lengths[TFCKPT_MAX_RANK];
+  size_t count = tfckpt_py_lengths(rank, shape, slice, lengths);
+  bool fits = input->rank == rank, flat = input->rank == 1 && (size_t)input->shape[0] == count;
+  for (size_t i = 0; fits && i < rank; i++) fits = input->shape[i] == lengths[i];
+  if (!fits && (!flat || input->strides)) {
     char wanted[256], given[256];
     tfckpt_shape_print(rank, lengths, wanted, sizeof wanted);
     tfckpt_shape_print(input->rank, input->shape, given, sizeof given);
     return tfckpt_py_fail("InvalidArgumentError",
-                          "slice %s of '%s' has shape %s, but its values have shape %s", slice,
+                          "slice %s of '%s' has shape %s, but its values have shape %s", text,
                           input->name, wanted, given);
   }
+  input->rank = rank;
   input->shape = shape;
-  input->slice = extents;
+  input->slice = slice;
   return true;
 }

@@ -1,0 +1,151 @@
+"""The functions of tf.train that read checkpoints, with the same arguments and results."""
+
+import functools
+import os
+from typing import Any
+
+import numpy as np
+
+from ._checkpoint import AnySource, Checkpoint, open
+from ._dtypes import TAGGED, numpy_dtype, spell_dtype
+from ._errors import Error, NotFoundError
+from ._native import slices, sources
+from ._options import Path, new_call, open_options
+
+
+class EmptyFolderError(NotFoundError, ValueError):
+    """A folder holds no checkpoint, which TensorFlow reports as a ValueError."""
+
+
+class DType:
+    """Stands in for tf.DType. It equals that, its name, and NumPy's dtype.
+
+    Attributes:
+        name: Such as "float32".
+        as_datatype_enum: Its number in TensorFlow's protobufs.
+    """
+
+    def __init__(self, name: str) -> None:
+        known = name != "unknown"
+        self.name, self.as_datatype_enum, self._enum_name = (
+            slices.describe_dtype(name) if known else (name, 0, "DT_INVALID")
+        )
+        self.base_dtype = self
+        self.is_bool = name == "bool"
+        self.is_complex = name.startswith("complex")
+        self.is_floating = "float" in name
+        self.is_integer = name.startswith(("int", "uint"))
+        self.is_quantized = name.startswith("q")
+        self.is_unsigned = name.startswith("uint")
+
+    @property
+    def as_numpy_dtype(self) -> Any:
+        """NumPy's scalar type; for a quantized type, a record of one field, as in TensorFlow."""
+        dtype = numpy_dtype(self.name)
+        if self.is_quantized:
+            return np.dtype([(self.name, dtype.name)])
+        return object if dtype.hasobject else dtype.type
+
+    @property
+    def size(self) -> int:
+        """The bytes in one element; 0 for strings and variants."""
+        dtype = numpy_dtype(self.name)
+        return 0 if dtype.hasobject else dtype.itemsize
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return other == self.as_datatype_enum
+        try:
+            return other is not None and slices.describe_dtype(spell_dtype(other))[0] == self.name
+        except (Error, ValueError):
+            return False
+
+    def __hash__(self) -> int:
+        return self.as_datatype_enum
+
+    def __repr__(self) -> str:
+        return f"tf.{self.name}"
+
+    def __str__(self) -> str:
+        return f"<dtype: {self.name!r}>"
+
+
+_dtype = functools.cache(DType)
+
+
+class CheckpointReader:
+    """Stands in for the reader that tf.train.load_checkpoint returns."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        """The shape of each tensor."""
+        return {tensor.name: list(tensor.shape) for tensor in self._checkpoint.values()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        """The dtype of each tensor."""
+        return {tensor.name: _dtype(tensor.dtype) for tensor in self._checkpoint.values()}
+
+    def has_tensor(self, tensor_str: str | bytes) -> bool:
+        """Whether there is a tensor of that name."""
+        return tensor_str in self._checkpoint
+
+    def get_tensor(self, tensor_str: Any) -> Any:
+        """Its values: an array, or at rank 0 a NumPy scalar or `bytes`."""
+        tensor = self._checkpoint[tensor_str]
+        array = tensor.read()
+        if tensor.dtype in TAGGED:
+            array = array.view(TAGGED[tensor.dtype])
+        return array if tensor.shape else array[()]
+
+    def debug_string(self) -> bytes:
+        """A line for each tensor, with its dtype and shape."""
+        lines = []
+        for tensor in self._checkpoint.values():
+            shape = ",".join(map(str, tensor.shape))
+            count = len(tensor.slices)
+            parts = f", {count} slices" if count > 1 else ""
+            lines.append(f"{tensor.name} ({_dtype(tensor.dtype)._enum_name}) [{shape}]{parts}\n")
+        return "".join(lines).encode(errors="surrogateescape")
+
+
+def _path_if_bytes(src: AnySource) -> AnySource:
+    """TensorFlow takes a path as bytes too. Every checkpoint holds a NUL, and no path does."""
+    return os.fsdecode(src) if isinstance(src, bytes) and b"\0" not in src else src
+
+
+def load_checkpoint(ckpt_dir_or_file: AnySource) -> CheckpointReader:
+    """A reader for a checkpoint, or for the latest one in a folder."""
+    src = _path_if_bytes(ckpt_dir_or_file)
+    try:
+        return CheckpointReader(open(src))
+    except NotFoundError as error:
+        if isinstance(src, str | os.PathLike) and os.path.isdir(src):
+            raise EmptyFolderError(*error.args) from None
+        raise
+
+
+def list_variables(ckpt_dir_or_file: AnySource) -> list[tuple[str, list[int]]]:
+    """The name and shape of each tensor, sorted by name."""
+    return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
+
+
+def load_variable(ckpt_dir_or_file: AnySource, name: str) -> Any:
+    """The values of one tensor. A final ":0" of the name is ignored."""
+    return load_checkpoint(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
+
+
+def latest_checkpoint(checkpoint_dir: Path, latest_filename: str | None = None) -> str | None:
+    """The checkpoint that a folder's state file names; None if either is absent."""
+    try:
+        return sources.latest_checkpoint(
+            new_call(), checkpoint_dir or ".", latest_filename, open_options()
+        )
+    except NotFoundError:
+        return None
+
+
+def list_checkpoints(folder: Path) -> list[str]:
+    """The checkpoints of a training folder, oldest first. The last is the one that `open` takes."""
+    return sources.list_checkpoints(new_call(), folder, open_options())
