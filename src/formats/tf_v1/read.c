@@ -1,5 +1,6 @@
 /* From the meta record of each shard to a catalogue. */
 #include "codec/tensor_proto.h"
+#include "formats/table_open.h"
 #include "formats/tf_v1/tf_v1.h"
 
 typedef struct reader {
@@ -129,7 +130,7 @@ static tfckpt_status read_shard(reader *r, const char *path, tfckpt_file *at_han
   TFCKPT_TRY(tfckpt_stored_open_shard(r->stored, r->shard, err));
   tfckpt_file *file = r->stored->shards.items[r->shard].file;
   tfckpt_table table = {0};
-  tfckpt_status st = tfckpt_table_open(file, &r->opening->arena, &table, err);
+  tfckpt_status st = tfckpt_opening_table(r->opening, &r->stored->source, file, &table, err);
   if (!st) st = read_meta(r, file, &table, err);
   /* Even after a failure, each slice that was added must lead somewhere. */
   if (r->records.count) TFCKPT_TRY(assign_blocks(r, &table, err));

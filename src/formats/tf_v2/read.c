@@ -1,6 +1,7 @@
 /* From an index to a catalogue. */
 #include "codec/table.h"
 #include "codec/tensor_proto.h"
+#include "formats/table_open.h"
 #include "formats/tf_v2/tf_v2.h"
 #include "source/decoders.h"
 
@@ -241,7 +242,7 @@ static tfckpt_status read_index(reader *r, tfckpt_file *index, tfckpt_error *err
     return tfckpt_fail(err, TFCKPT_LIMIT, "an index may have 4 GiB at most");
   TFCKPT_TRY(tfckpt_file_view(index, 0, index->size, arena, &bytes, err));
   tfckpt_file loaded = tfckpt_memory_file(index->path, bytes, index->size);
-  TFCKPT_TRY(tfckpt_table_open(&loaded, arena, &table, err));
+  TFCKPT_TRY(tfckpt_opening_table(r->opening, &r->stored->source, &loaded, &table, err));
   for (size_t i = 0; i < table.block_count; i++) {
     tfckpt_error cause;
     tfckpt_status st = read_block(r, &loaded, &table.blocks[i], &cause);
