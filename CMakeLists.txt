@@ -41,16 +41,32 @@ foreach(kind IN ITEMS shared static)
   string(TOUPPER ${kind} library_type)
   add_library(tfckpt_${kind} ${library_type} $<TARGET_OBJECTS:tfckpt_objects>)
   set_target_properties(tfckpt_${kind} PROPERTIES OUTPUT_NAME tfckpt)
-  target_include_directories(tfckpt_${kind} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(tfckpt_${kind} PRIVATE ${TFCKPT_DEPENDENCIES})
+  target_include_directories(tfckpt_${kind} INTERFACE
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(tfckpt_${kind} PRIVATE "$<BUILD_INTERFACE:${TFCKPT_DEPENDENCIES}>"
+                        "$<INSTALL_INTERFACE:${TFCKPT_LINK_NAMES}>")
 endforeach()
-set_target_properties(tfckpt_shared PROPERTIES VERSION ${PROJECT_VERSION}
+set_target_properties(tfckpt_shared PROPERTIES EXPORT_NAME tfckpt VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(tfckpt_static PROPERTIES EXPORT_NAME static)
+add_library(tfckpt::tfckpt ALIAS tfckpt_shared)
+add_library(tfckpt::static ALIAS tfckpt_static)
+
+if(SKBUILD)
+  # A wheel holds the module and the command with its manual, but not the C library.
+  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+  set(CMAKE_INSTALL_DATAROOTDIR ${SKBUILD_DATA_DIR}/share)
+endif()
+include(GNUInstallDirs)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 enable_testing()
 
 # Each of these folders declares its own options, and builds what they ask for.
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */CMakeLists.txt)
+list(REMOVE_ITEM parts examples/CMakeLists.txt) # a project of its own, as a user's would be
 foreach(part IN LISTS parts)
   cmake_path(GET part PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -27,7 +27,7 @@ def describe_machine():
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     packages = ", ".join(
         f"{name} {importlib.metadata.version(name)}"
-        for name in ("tensorflow-cpu", "safetensors", "numpy")
+        for name in ("tensorflow", "safetensors", "numpy")
     )
     return (
         f"{CPUS} cores of an {processor}, {memory / 2**30:.0f} GiB, {file_system}; {system}; "

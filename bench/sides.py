@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND = Path(os.environ.get("TFCKPT", ROOT / "build" / "release" / "tfckpt")).resolve()
+COMMAND = Path(os.environ.get("TFCKPT", ROOT / "build" / "tfckpt")).resolve()
 DATA = Path(os.environ.get("TFCKPT_BENCH_DATA", ROOT / "build" / "bench-data")).resolve()
 OUT = DATA / f"out-{os.getpid()}"  # for all that a side writes; emptied before each run
 CPUS = len(os.sched_getaffinity(0))

@@ -1,28 +1,62 @@
 # Every dependency is a system package. A missing one is named with the package that has it.
+#
+# Sets TFCKPT_DEPENDENCIES, to link with here, and TFCKPT_LINK_NAMES, for the installed static
+# library's users. A new package also goes into scripts/packages.txt.
 
-find_package(Threads REQUIRED)
-set(TFCKPT_DEPENDENCIES Threads::Threads m)
-set(missing_packages)
+set(TFCKPT_DEPENDENCIES pthread m)
+set(TFCKPT_LINK_NAMES pthread m)
 
-macro(tfckpt_require library header package)
-  find_library(TFCKPT_${library}_LIBRARY ${library})
-  find_path(TFCKPT_${library}_INCLUDE_DIR ${header})
-  if(TFCKPT_${library}_LIBRARY AND TFCKPT_${library}_INCLUDE_DIR)
+# Takes LIBRARY HEADER PACKAGE, any number of times. Uses all of those libraries or, if some are
+# absent, none, and then lists their packages in `missing`.
+function(tfckpt_use_libraries)
+  set(missing "")
+  set(folders "")
+  while(ARGN)
+    list(POP_FRONT ARGN library header package)
+    find_library(TFCKPT_${library}_LIBRARY ${library})
+    find_path(TFCKPT_${library}_INCLUDE_DIR ${header})
+    if(NOT TFCKPT_${library}_LIBRARY OR NOT TFCKPT_${library}_INCLUDE_DIR)
+      string(APPEND missing " ${package}")
+    endif()
+    list(APPEND folders ${TFCKPT_${library}_INCLUDE_DIR})
     list(APPEND TFCKPT_DEPENDENCIES ${TFCKPT_${library}_LIBRARY})
-    include_directories(SYSTEM ${TFCKPT_${library}_INCLUDE_DIR})
-  else()
-    list(APPEND missing_packages ${package})
+    list(APPEND TFCKPT_LINK_NAMES ${library})
+  endwhile()
+  set(missing "${missing}" PARENT_SCOPE)
+  if(NOT missing)
+    include_directories(SYSTEM ${folders})
+    set(TFCKPT_DEPENDENCIES ${TFCKPT_DEPENDENCIES} PARENT_SCOPE)
+    set(TFCKPT_LINK_NAMES ${TFCKPT_LINK_NAMES} PARENT_SCOPE)
+  endif()
+endfunction()
+
+macro(tfckpt_require)
+  tfckpt_use_libraries(${ARGN})
+  if(missing)
+    message(FATAL_ERROR "Some libraries are missing. On Debian or Ubuntu:\n"
+                        "  sudo apt-get install${missing}")
   endif()
 endmacro()
 
-tfckpt_require(isal isa-l/crc.h libisal-dev)
-tfckpt_require(snappy snappy-c.h libsnappy-dev)
-tfckpt_require(pcre2-8 pcre2.h libpcre2-dev)
-tfckpt_require(jansson jansson.h libjansson-dev)
-tfckpt_require(md sha256.h libmd-dev)
+# A feature that is built if its libraries are there and the option TFCKPT_WITH_<feature> is on.
+# Then TFCKPT_HAVE_<feature> is defined, in CMake and in C.
+macro(tfckpt_optional feature purpose)
+  option(TFCKPT_WITH_${feature} "Support ${purpose}, if the libraries are there" ON)
+  if(TFCKPT_WITH_${feature})
+    tfckpt_use_libraries(${ARGN})
+    if(missing)
+      message(STATUS "Leaving out ${purpose}. To have it: sudo apt-get install${missing}")
+    else()
+      set(TFCKPT_HAVE_${feature} ON)
+      add_compile_definitions(TFCKPT_HAVE_${feature})
+    endif()
+  endif()
+endmacro()
 
-if(missing_packages)
-  list(JOIN missing_packages " " missing_packages)
-  message(FATAL_ERROR "Some libraries are missing. On Debian or Ubuntu:\n"
-                      "  sudo apt-get install ${missing_packages}")
-endif()
+tfckpt_require(
+  isal    isa-l/crc.h libisal-dev
+  snappy  snappy-c.h  libsnappy-dev
+  pcre2-8 pcre2.h     libpcre2-dev
+  jansson jansson.h   libjansson-dev
+  md      sha256.h    libmd-dev
+)

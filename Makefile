@@ -1,0 +1,98 @@
+# The project's tasks. CMake does the building; each task first installs what it lacks.
+
+BUILD  ?= build
+PREFIX ?= /usr/local
+PYTHON ?= python3
+WERROR ?= OFF
+JOBS   ?= $(shell nproc)
+
+VENV      := $(CURDIR)/.venv
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DTFCKPT_WERROR=$(WERROR)
+CTEST     := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+IN_BUILD  := PYTHONPATH=$(BUILD)/python TFCKPT=$(BUILD)/tfckpt
+C_FILES    = $(shell find $(wildcard include src cli python tests bench fuzz examples) -name '*.[ch]')
+
+.NOTPARALLEL:
+.PHONY: all demo install wheel test test-c test-python sanitize portable lint lint-format \
+        lint-c lint-python format bench bench-report venv configure everything clean
+
+# ---- Using it ----
+
+all:
+	@scripts/install-packages build
+	$(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD) --target tfckpt_cli tfckpt_shared
+
+demo: all
+	$(BUILD)/tfckpt ls examples/training
+	$(BUILD)/tfckpt convert examples/training -o $(BUILD)/demo.safetensors --force
+	$(BUILD)/tfckpt verify $(BUILD)/demo.safetensors
+
+install:
+	@scripts/install-packages build
+	$(CONFIGURE) -B $(BUILD)/install -DCMAKE_INSTALL_PREFIX=$(PREFIX)
+	cmake --build $(BUILD)/install --target install
+
+wheel: venv
+	PATH="$(VENV)/bin:$$PATH" scripts/build-wheel $(BUILD)/wheel dist
+
+# ---- Checking it ----
+
+test: test-c test-python
+
+test-c: everything
+	$(CTEST) $(BUILD)
+
+test-python: everything
+	$(IN_BUILD) "$(VENV)/bin/pytest" -q -n $(JOBS) --maxprocesses 8 --dist loadfile $(TESTS)
+
+sanitize: VARIANT := -DTFCKPT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug
+portable: VARIANT := -DTFCKPT_PORTABLE=ON -DCMAKE_C_FLAGS_RELEASE=-O1
+sanitize portable:
+	@scripts/install-packages build test
+	$(CONFIGURE) -B $(BUILD)/$@ -DTFCKPT_TESTS=ON $(VARIANT)
+	cmake --build $(BUILD)/$@
+	$(CTEST) $(BUILD)/$@
+
+lint: lint-format lint-python lint-c
+
+lint-format:
+	@scripts/install-packages lint
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-python: venv
+	"$(VENV)/bin/ruff" format --check
+	"$(VENV)/bin/ruff" check
+	"$(VENV)/bin/mypy"
+
+lint-c: configure
+	@scripts/install-packages lint
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 8 -P $(JOBS) clang-tidy --quiet -p $(BUILD) \
+	  --extra-arg=-I"$(CURDIR)/include" --extra-arg=-fno-caret-diagnostics
+
+format: venv
+	@scripts/install-packages lint
+	@clang-format -i $(C_FILES)
+	"$(VENV)/bin/ruff" format
+
+bench: everything
+	set -f; $(IN_BUILD) "$(VENV)/bin/python" bench/run.py $(ROWS)
+
+bench-report: venv
+	"$(VENV)/bin/python" bench/report.py $(BUILD)/bench.json
+
+# ---- What the tasks share ----
+
+venv:
+	@scripts/install-packages build python test
+	@scripts/install-python-packages "$(PYTHON)" "$(VENV)"
+
+configure: venv
+	$(CONFIGURE) -B $(BUILD) -DTFCKPT_TESTS=ON -DTFCKPT_BENCH=ON -DTFCKPT_PYTHON=ON \
+	  -DPython_EXECUTABLE="$(VENV)/bin/python"
+
+everything: configure
+	cmake --build $(BUILD)
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,2 @@
+# Defines tfckpt::tfckpt, the shared library, and tfckpt::static.
+include("${CMAKE_CURRENT_LIST_DIR}/tfckpt-targets.cmake")
