@@ -4,10 +4,10 @@ import random
 import sys
 
 import tensorflow as tf
-import tfckpt
 
 import inputs
 import peers
+import tfckpt
 from harness import Growth, Race, row
 from sides import Call, Driver, SelfTimed
 

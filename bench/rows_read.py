@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import tensorflow as tf
-import tfckpt
 
 import inputs
 import peers
+import tfckpt
 from harness import MB, Growth, Race, row
 from inputs import TABLE, data_file
 from sides import OUT, Call, Driver, command, plain_loop, python

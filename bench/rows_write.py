@@ -1,10 +1,10 @@
 """Saving arrays from memory, durably."""
 
 import safetensors.numpy
-import tfckpt
 
 import inputs
 import peers
+import tfckpt
 from harness import Race, row
 from sides import OUT, Call, Driver, plain_loop
 
