@@ -111,6 +111,7 @@ typedef struct printing {
   cursor place;
   size_t restarted;     /* axes that start again at `place` */
   size_t column, width; /* of the line */
+  size_t padding;       /* owed by the last number, unless the line ends there */
   size_t left, right;   /* the widest numbers so far, before their point and from it on */
 } printing;
 
@@ -118,7 +119,14 @@ static void repeat(char character, size_t times) {
   while (times--) putchar_unlocked(character);
 }
 
+static void pad_then(printing *p, char character) {
+  repeat(' ', p->padding);
+  p->padding = 0;
+  putchar_unlocked(character);
+}
+
 static void break_line(printing *p, size_t lines, size_t indent) {
+  p->padding = 0;
   repeat('\n', lines);
   repeat(' ', p->column = indent);
 }
@@ -129,7 +137,7 @@ static void space_for(printing *p, size_t width, bool first) {
   if (!first && p->column + 1 + width + rank > p->width) {
     break_line(p, 1, rank);
   } else if (!first) {
-    putchar_unlocked(' ');
+    pad_then(p, ' ');
     p->column++;
   }
   p->column += width;
@@ -153,7 +161,7 @@ static void close_arrays(printing *p, size_t count) {
       cli_json_end_array(p->json);
     } else {
       mark_gap(p, axis, p->excerpt->axes[axis].shown);
-      putchar_unlocked(']');
+      pad_then(p, ']');
     }
   }
 }
@@ -188,7 +196,7 @@ static void print_number(printing *p, const char *number) {
   space_for(p, p->left + p->right, !p->place.passed || p->restarted);
   repeat(' ', p->left - left);
   cli_put(stdout, strchr(number, 'n') ? CLI_RED : CLI_PLAIN, cli_bytes(number)); /* nan, inf */
-  repeat(' ', p->right - (strlen(number) - left));
+  p->padding = p->right - (strlen(number) - left);
 }
 
 /* In pieces that end between characters, so that a string of any size needs no more memory. */

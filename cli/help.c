@@ -38,7 +38,11 @@ static void print_option(const cli_option *option) {
   print_wrapped(option->help, column, HELP_COLUMN);
 }
 
-void cli_print_usage(cli_call *call, const cli_command *command, FILE *stream) {
+const char *cli_usage(cli_call *call, const cli_command *command) {
+  enum { ROOM = 512 };
+  char *text = cli_allocate(call, ROOM + 1, 1);
+  FILE *stream = fmemopen(text, ROOM, "w");
+  if (!stream) return command->name;
   fprintf(stream, "tfckpt %s %s", command->name, command->operands);
   for (const cli_section *section = cli_sections(call, command); section->title; section++) {
     for (const cli_option *option = section->options; option->name; option++) {
@@ -49,12 +53,13 @@ void cli_print_usage(cli_call *call, const cli_command *command, FILE *stream) {
         fprintf(stream, " --%s %s", option->name, option->argument);
     }
   }
-  fputs(cli_has_group(command, CLI_EDIT) ? " [EDITS] [OPTIONS]\n" : " [OPTIONS]\n", stream);
+  fputs(cli_has_group(command, CLI_EDIT) ? " [EDITS] [OPTIONS]" : " [OPTIONS]", stream);
+  fclose(stream);
+  return text;
 }
 
 void cli_print_help(cli_call *call, const cli_command *command) {
-  printf("tfckpt %s: %s\n\nUsage: ", command->name, command->summary);
-  cli_print_usage(call, command, stdout);
+  printf("tfckpt %s: %s\n\nUsage: %s\n", command->name, command->summary, cli_usage(call, command));
   if (command->description) {
     putchar('\n');
     print_wrapped(command->description, 0, 0);

@@ -56,11 +56,9 @@ static int run_command(cli_call *call) {
 
 static int refuse_usage(cli_call *call, const tfckpt_error *err) {
   cli_complain(err->message);
-  if (call->command) {
-    fputs("Usage: ", stderr);
-    cli_print_usage(call, call->command, stderr);
-    fprintf(stderr, "'tfckpt %s --help' says more.\n", call->command->name);
-  }
+  if (call->command)
+    fprintf(stderr, "Usage: %s\n'tfckpt %s --help' says more.\n", cli_usage(call, call->command),
+            call->command->name);
   return EXIT_TROUBLE;
 }
 

@@ -64,7 +64,7 @@ tfckpt_status cli_read_argument_file(cli_call *call, const char *path, cli_line 
 
 void cli_print_overview(FILE *stream);
 void cli_print_help(cli_call *call, const cli_command *command);
-void cli_print_usage(cli_call *call, const cli_command *command, FILE *stream);
+const char *cli_usage(cli_call *call, const cli_command *command);
 
 /* ---- signals.c ---- */
 
