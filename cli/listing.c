@@ -93,12 +93,22 @@ static void fill_change(cli_row *row, size_t index, void *plan) {
   const tfckpt_change *change = &((const cli_plan *)plan)->changes[index];
   const tfckpt_tensor *from = change->from, *to = change->to;
   fill_description(row, to ? to : from, to ? CLI_PLAIN : CLI_DIM);
-  if (!to)
+  if (!to) {
     cli_cellf(row, CLI_YELLOW, "dropped: %s", change->how);
-  else if (from->name_size != to->name_size || memcmp(from->name, to->name, to->name_size) != 0)
-    cli_cellf(row, CLI_GREEN, "%s from %s", change->how, from->name);
-  else
-    cli_cell(row, CLI_GREEN, cli_bytes(change->how));
+    return;
+  }
+  bool renamed =
+      from->name_size != to->name_size || memcmp(from->name, to->name, to->name_size) != 0;
+  bool cast = from->dtype != to->dtype;
+  bool reshaped = from->rank != to->rank ||
+                  (to->rank && memcmp(from->shape, to->shape, to->rank * sizeof *to->shape) != 0);
+  char shape[TFCKPT_SLICE_TEXT_SIZE];
+  tfckpt_shape_print(from->rank, from->shape, shape, sizeof shape);
+  cli_cellf(row, CLI_GREEN, "%s%s%s%s%s%s%s%s", change->how,
+            renamed || cast || reshaped ? "; was" : "", renamed ? " " : "",
+            renamed ? from->name : "", cast ? " " : "",
+            cast ? tfckpt_dtype_describe(from->dtype)->name : "", reshaped ? " " : "",
+            reshaped ? shape : "");
 }
 
 void cli_list_plan(const cli_plan *plan) {
