@@ -46,7 +46,7 @@ def test_convert(model, tmp_path, name, options, format_name, read):
     ("arguments", "message"),
     [
         ("-o out.pt", ".pt"),
-        ("-o out --format hdf5", "the formats are tf-v2, tf-v1"),
+        ("-o out --format hdf5", "the formats are 'tf-v2'"),
         ("-o out --format graphdef", "graphdef"),
         ("-o out --layout spiral", "layout"),
         ("-o out --shards 2 --max-shard-size 1kB", "shard"),
