@@ -101,7 +101,11 @@ static tfckpt_status allocate(loading *job, bool borrow, tfckpt_error *err) {
   for (size_t i = 0; i < job->count; i++) {
     tfckpt_array *array = &job->arrays[i];
     TFCKPT_TRY(check_array(job->source, array, err));
-    if (array->data) tfckpt_pages_advise(array->data, bytes_of(array));
+    tfckpt_region region = {.tensor = array->tensor, .slice = array->slice};
+    if (array->data)
+      tfckpt_pages_advise(array->data, bytes_of(array));
+    else
+      TFCKPT_TRY(tfckpt_sweep_probe(job->source, &region, &job->pass, err));
     if (borrow) TFCKPT_TRY(try_to_borrow(job, array, err));
     has_strings |= tfckpt_dtype_is_bytes(array->tensor->dtype);
   }

@@ -110,7 +110,8 @@ tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, s
     const tfckpt_tensor *tensor = payloads[i].tensor;
     payloads[i].size = tfckpt_slice_elements(tensor->rank, tensor->shape, payloads[i].slice) *
                        tfckpt_dtype_size(tensor->dtype);
-    /* Each is written before it is read; zeroing would touch all that a lying shape asks for. */
+    tfckpt_region region = region_of(&payloads[i]);
+    TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, sink->pass, err));
     if (payloads[i].encoder &&
         !(payloads[i].chunk_ends =
               tfckpt_arena_alloc(&sink->arena, count_chunks(sink, &payloads[i]), sizeof(uint64_t))))

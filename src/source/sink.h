@@ -75,6 +75,9 @@ typedef struct tfckpt_encoder {
 extern const tfckpt_encoder tfckpt_varint_encoder, tfckpt_string_length_encoder,
     tfckpt_string_bytes_encoder;
 
+/* A TensorProto's `string_val` field for each string. */
+extern const tfckpt_encoder tfckpt_string_list_encoder;
+
 /* One range of an output. Neighbours in a list that have the same tensor and slice pointers share
  * one read. */
 typedef struct tfckpt_payload {

@@ -8,6 +8,8 @@
 /* A thread takes this much in a row, so that threads seldom fault on one huge page. */
 #define STRIDE_BYTES (16 * TFCKPT_MIB)
 
+#define PROBED_FROM (128 * TFCKPT_MIB)
+
 /* Several small regions, which make one step, or one large region. */
 typedef struct task {
   size_t region, count;
@@ -72,39 +74,72 @@ uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *r
   return weigh_region(region) > tfckpt_chunk_bytes(source) ? cut(source, region, tile) : 1;
 }
 
-static bool plan_large(plan *work, size_t index) {
-  const tfckpt_region *region = &work->sweep->regions[index];
+tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *region,
+                                 tfckpt_pass *pass, tfckpt_error *err) {
+  if (weigh_region(region) < PROBED_FROM) return TFCKPT_OK;
   const tfckpt_tensor *tensor = region->tensor;
+  tfckpt_extent first[TFCKPT_MAX_RANK];
+  tfckpt_box_of(tensor->rank, tensor->shape, region->slice, first);
+  for (size_t i = 0; i < tensor->rank; i++) first[i].length = 1;
+  /* The value goes nowhere, so it has a pass of its own, whose checks are never finished. */
+  tfckpt_pass own;
+  tfckpt_pass_begin(&own, &(tfckpt_run){.threads = pass->watch.run.threads});
+  own.measuring = true;
+  tfckpt_watch *outer = tfckpt_watch_enter(&pass->watch);
+  tfckpt_status st = tfckpt_source_read(source, &(tfckpt_request){tensor, first, 1, NULL}, 1,
+                                        &own.first_lane, err);
+  tfckpt_watch_leave(outer);
+  tfckpt_pass_end(&own, TFCKPT_CANCELLED, NULL);
+  return st;
+}
+
+static bool is_salvageable(const tfckpt_sweep *sweep, tfckpt_status status, bool read) {
+  return status && !read && sweep->salvage && status != TFCKPT_NO_MEMORY &&
+         status != TFCKPT_CANCELLED;
+}
+
+static tfckpt_status plan_large(plan *work, size_t index, tfckpt_error *err) {
+  const tfckpt_sweep *sweep = work->sweep;
+  const tfckpt_region *region = &sweep->regions[index];
+  const tfckpt_tensor *tensor = region->tensor;
+  /* Without salvage, the first chunk that fails ends the sweep anyway. */
+  tfckpt_error cause;
+  tfckpt_status st =
+      sweep->salvage ? tfckpt_sweep_probe(sweep->source, region, work->pass, &cause) : TFCKPT_OK;
+  if (is_salvageable(sweep, st, false)) return sweep->salvage(sweep->context, index, &cause, err);
+  if (st) return tfckpt_error_copy(err, &cause);
+
   int64_t *tile = TFCKPT_NEW(&work->arena, int64_t, tensor->rank);
-  if (!tile) return false;
-  uint64_t chunks = cut(work->sweep->source, region, tile);
+  if (!tile) return tfckpt_no_memory(err);
+  uint64_t chunks = cut(sweep->source, region, tile);
   task large = {index, 1, tile, work->steps, goes_in_order(region) ? chunks : 1};
   work->steps += chunks / large.chunks_per_step;
   uint64_t chunk_bytes = tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tile, NULL));
   work->largest_chunk = TFCKPT_MAX(work->largest_chunk, chunk_bytes);
-  return TFCKPT_PUSH(&work->tasks, large);
+  return TFCKPT_PUSH(&work->tasks, large) ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
-static bool make_plan(plan *work) {
+static tfckpt_status make_plan(plan *work, tfckpt_error *err) {
   const uint64_t chunk_bytes = work->largest_chunk = tfckpt_chunk_bytes(work->sweep->source);
   uint64_t room = 0; /* in the last task */
   for (size_t i = 0; i < work->sweep->count; i++) {
     uint64_t weight = weigh_region(&work->sweep->regions[i]);
     if (!tfckpt_add(work->bytes, weight, &work->bytes)) work->bytes = INT64_MAX;
     if (weight > chunk_bytes) {
-      if (!plan_large(work, i)) return false;
+      TFCKPT_TRY(plan_large(work, i, err));
       room = 0;
       continue;
     }
     weight = TFCKPT_MAX(weight, REGION_WEIGHT);
     if (weight > room) {
-      if (!TFCKPT_PUSH(&work->tasks, (task){i, 0, NULL, work->steps++, 1})) return false;
+      if (!TFCKPT_PUSH(&work->tasks, (task){i, 0, NULL, work->steps++, 1}))
+        return tfckpt_no_memory(err);
       room = chunk_bytes;
     }
     work->tasks.items[work->tasks.count - 1].count++;
     room -= weight;
   }
-  return true;
+  return TFCKPT_OK;
 }
 
 /* Reads a batch whose boxes are set, and visits it. `*read` says how far it got. */
@@ -132,11 +167,6 @@ static tfckpt_status pull(const tfckpt_sweep *sweep, tfckpt_batch batch, tfckpt_
                     regions->destination);
   batch.requests = requests;
   return sweep->visit ? sweep->visit(sweep->context, &batch, lane, err) : TFCKPT_OK;
-}
-
-static bool is_salvageable(const tfckpt_sweep *sweep, tfckpt_status status, bool read) {
-  return status && !read && sweep->salvage && status != TFCKPT_NO_MEMORY &&
-         status != TFCKPT_CANCELLED;
 }
 
 /* After a batch failed, finds which of its regions are at fault. */
@@ -212,7 +242,7 @@ static unsigned choose_threads(const plan *work) {
 
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err) {
   plan work = {.sweep = sweep, .pass = pass};
-  tfckpt_status st = make_plan(&work) ? TFCKPT_OK : tfckpt_no_memory(err);
+  tfckpt_status st = make_plan(&work, err);
 
   if (!st)
     st = tfckpt_pass_for(pass, work.bytes, work.steps, STRIDE_BYTES / work.largest_chunk,

@@ -39,6 +39,11 @@ typedef struct tfckpt_sweep {
 
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err);
 
+/* If the region is very large, reads one element of it. A file that only claims to hold so much is
+ * found out this way before anything of that size is allocated or planned. */
+tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *region,
+                                 tfckpt_pass *pass, tfckpt_error *err);
+
 /* How many chunks a region is cut into. The cut depends on nothing else, not even on threads. */
 uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *region);
 

@@ -302,8 +302,9 @@ void tfckpt_publication_close(tfckpt_publication *publication) {
   *publication = (tfckpt_publication){0};
 }
 
-static tfckpt_status stage_file(tfckpt_publication *publication, const char *path,
-                                tfckpt_bytes contents, bool overwrite, tfckpt_error *err) {
+tfckpt_status tfckpt_publication_begin_file(tfckpt_publication *publication, const char *path,
+                                            bool overwrite, tfckpt_output **out,
+                                            tfckpt_error *err) {
   const char *name = tfckpt_path_name(path);
   tfckpt_staged *file;
   struct stat old;
@@ -317,13 +318,16 @@ static tfckpt_status stage_file(tfckpt_publication *publication, const char *pat
     return tfckpt_fail_errno(err, "%s", path);
   }
   TFCKPT_TRY(tfckpt_publication_add(publication, name, TFCKPT_ROLE_HEAD, &file, err));
-  return tfckpt_output_write(&file->output, 0, contents.data, contents.size, err);
+  *out = &file->output;
+  return TFCKPT_OK;
 }
 
 tfckpt_status tfckpt_publish_file(const char *path, tfckpt_bytes contents, bool overwrite,
                                   tfckpt_error *err) {
   tfckpt_publication publication = {0};
-  tfckpt_status st = stage_file(&publication, path, contents, overwrite, err);
+  tfckpt_output *output;
+  tfckpt_status st = tfckpt_publication_begin_file(&publication, path, overwrite, &output, err);
+  if (!st) st = tfckpt_output_write(output, 0, contents.data, contents.size, err);
   if (!st) st = tfckpt_publication_commit(&publication, err);
   tfckpt_publication_close(&publication);
   return st;

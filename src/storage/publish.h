@@ -80,7 +80,11 @@ tfckpt_status tfckpt_publication_commit_folder(tfckpt_publication *publication, 
 /* Removes all that was not published. */
 void tfckpt_publication_close(tfckpt_publication *publication);
 
-/* All of the above, for one file. */
+/* Begins, and stages a head, for a target that is one plain file. */
+tfckpt_status tfckpt_publication_begin_file(tfckpt_publication *publication, const char *path,
+                                            bool overwrite, tfckpt_output **out, tfckpt_error *err);
+
+/* All of the above, for one file whose contents are at hand. */
 tfckpt_status tfckpt_publish_file(const char *path, tfckpt_bytes contents, bool overwrite,
                                   tfckpt_error *err);
 

@@ -7,31 +7,8 @@
 #define MAX_RECORD (2 * TFCKPT_GIB)
 #define RECORD_MARGIN 1024
 
-static uint64_t measure_string_list(tfckpt_dtype dtype, const void *elements, uint64_t count) {
-  (void)dtype;
-  uint64_t size = 0;
-  for (uint64_t i = 0; i < count; i++)
-    size += tfckpt_field_size(8, ((const tfckpt_bytes *)elements)[i].size);
-  return size;
-}
-
-static size_t encode_string_list(tfckpt_dtype dtype, const void *elements, uint64_t count,
-                                 uint8_t *out) {
-  (void)dtype;
-  uint8_t *at = out;
-  for (const tfckpt_bytes *string = elements; count--; at += string++->size) {
-    *at++ = TFCKPT_TAG(8, BYTES);
-    at = tfckpt_varint_put(at, string->size);
-    if (string->size) memcpy(at, string->data, string->size);
-  }
-  return (size_t)(at - out);
-}
-
-static const tfckpt_encoder STRING_LIST_ENCODER = {measure_string_list, encode_string_list,
-                                                   1 + TFCKPT_MAX_VARINT};
-
 static const tfckpt_encoder *encoder_for(tfckpt_dtype dtype) {
-  if (dtype == TFCKPT_STRING) return &STRING_LIST_ENCODER;
+  if (dtype == TFCKPT_STRING) return &tfckpt_string_list_encoder;
   return (tfckpt_value_list_tag(dtype) & 7) == TFCKPT_WIRE_VARINT ? &tfckpt_varint_encoder : NULL;
 }
 

@@ -81,6 +81,8 @@ tfckpt_status tfckpt_tf_v2_add(tfckpt_stored *stored, tfckpt_description *descri
       .check = {.offset = offset, .size = size, .expected = crc, .kind = TFCKPT_CRC32C}};
   tfckpt_shard *shard = &stored->shards.items[description->slice.shard];
   shard->needed = TFCKPT_MAX(shard->needed, offset + size);
+  /* An empty tensor comes before the one that starts at its offset. */
+  description->slice.position = offset << 1 | (size != 0);
   description->slice.origin = added;
   description->string_bytes = size;
   return tfckpt_blame_file(tfckpt_source_add(&stored->source, description, err), err);

@@ -40,7 +40,8 @@ tfckpt_status tfckpt_tf_v2_open(tfckpt_opening *opening, tfckpt_file *index,
                                 const tfckpt_bytes *shards, size_t shard_count, tfckpt_source **out,
                                 tfckpt_error *err);
 
-/* Adds a slice that lies in a data file as in any bundle. `crc` is not masked. */
+/* Adds a slice that lies in a data file as in any bundle, at the offset that is its `position`.
+ * `crc` is not masked. */
 tfckpt_status tfckpt_tf_v2_add(tfckpt_stored *stored, tfckpt_description *description,
                                uint64_t size, uint32_t crc, tfckpt_error *err);
 
