@@ -29,10 +29,17 @@ target_link_options(tfckpt_python PRIVATE LINKER:--exclude-libs,ALL)
 
 # Links make the build tree's package importable, and keep it current.
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tfckpt tfckpt/*.py)
+file(MAKE_DIRECTORY ${package})
 foreach(module IN LISTS modules)
-  file(MAKE_DIRECTORY ${package})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tfckpt/${module} ${package}/${module} SYMBOLIC)
 endforeach()
+
+# With bytecode, it imports as fast as an installed package, even where Python may not write any.
+list(TRANSFORM modules PREPEND tfckpt/)
+add_custom_command(OUTPUT bytecode.stamp DEPENDS ${modules} VERBATIM
+                   COMMAND Python::Interpreter -m compileall -q ${package}
+                   COMMAND ${CMAKE_COMMAND} -E touch bytecode.stamp)
+target_sources(tfckpt_python PRIVATE bytecode.stamp)
 
 install(TARGETS tfckpt_python DESTINATION ${TFCKPT_PYTHON_DESTINATION} COMPONENT python)
 install(DIRECTORY tfckpt/ DESTINATION ${TFCKPT_PYTHON_DESTINATION} COMPONENT python

@@ -12,7 +12,7 @@ static PyObject *open_path(PyObject *Py_UNUSED(module), PyObject *args) {
       !tfckpt_py_open_options(call, options_object, &options) ||
       !TFCKPT_PY_RUN(call, tfckpt_open(path, &options, &source, &call->err)))
     return NULL;
-  return tfckpt_py_from_source(source, options_object);
+  return tfckpt_py_from_source(source, NULL);
 }
 
 /* The memoryview is the source's own, so it pins the contents for as long as that lasts. */

@@ -14,7 +14,16 @@ from ._dtypes import Array, numpy_dtype
 from ._errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 from ._indexing import read_index
 from ._native import reading, sources
-from ._options import OpenOptions, Path, Patterns, Progress, new_call, open_options, selection
+from ._options import (
+    FileSystem,
+    OpenOptions,
+    Path,
+    Patterns,
+    Progress,
+    new_call,
+    open_options,
+    selection,
+)
 
 if TYPE_CHECKING:
     from ._native import Call, Source
@@ -187,7 +196,9 @@ class Checkpoint(Mapping[str, Tensor]):
         self._source: Source | None = source
         self.path, self.format, self._count, self.shards = sources.overview(source)
         self._options, self._threads, self._progress = options, threads, progress
-        self._origin: Any = _anchored(self.path) if isinstance(src, (str, os.PathLike)) else src
+        self._origin: Any = src
+        if isinstance(src, (str, os.PathLike)):
+            self._origin = _lasting_path(os.fsdecode(src), self.path, local=options[-1] is None)
 
     def _open_source(self) -> Source:
         source = self._source
@@ -252,9 +263,11 @@ class Checkpoint(Mapping[str, Tensor]):
         return as_html(self)
 
 
-def _anchored(path: str) -> str:
-    """A path that means the same after the working directory has changed."""
-    return path if path.startswith("/") or "://" in path else f"{os.getcwd()}/{path}"
+def _lasting_path(given: str, opened: str, local: bool) -> str:
+    """A path that opens the same checkpoint later, whatever the working directory is then."""
+    if "://" in given:  # the library leaves credentials out of `opened`
+        return given if "@" in given or "?" in given else opened
+    return f"{os.getcwd()}/{opened}" if local and not opened.startswith("/") else opened
 
 
 def open(
@@ -262,6 +275,7 @@ def open(
     verify: bool = True,
     *,
     salvage: bool = False,
+    filesystem: FileSystem = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Checkpoint:
@@ -272,7 +286,10 @@ def open(
             URL; or the bytes of a one-file checkpoint, which must not change while it is open.
         verify: Whether reads check their checksums.
         salvage: Open what can be found of a damaged catalogue, rather than fail.
+        filesystem: An fsspec file system, in which `src` is a path.
         threads: The most threads that a read uses. By default, all that the process may use.
         progress: Called with the bytes done and the total during reads. It cancels by raising.
     """
-    return Checkpoint(src, open_options(verify, salvage=salvage), threads, progress)
+    return Checkpoint(
+        src, open_options(verify, salvage=salvage, filesystem=filesystem), threads, progress
+    )

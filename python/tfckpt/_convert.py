@@ -9,7 +9,7 @@ from ._checkpoint import AnySource, as_source, as_sources
 from ._edits import FORMS, arguments
 from ._errors import InvalidArgumentError
 from ._native import editing, sources, writing
-from ._options import Path, Progress, new_call, open_options, write_options
+from ._options import FileSystem, Path, Progress, new_call, open_options, write_options
 
 if TYPE_CHECKING:
     from ._native import Call, Source
@@ -50,6 +50,7 @@ def convert(
     dst: Path,
     *,
     verify: bool = True,
+    filesystem: FileSystem = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **options: Any,
@@ -68,7 +69,8 @@ def convert(
     """
     call = new_call(threads, progress)
     output = Output(call, dst, options)
-    return output.write(as_source(src, call, open_options(verify, salvage=output.salvage)))
+    opening = open_options(verify, salvage=output.salvage, filesystem=filesystem)
+    return output.write(as_source(src, call, opening))
 
 
 def merge(
@@ -77,6 +79,7 @@ def merge(
     *,
     move: bool = False,
     verify: bool = True,
+    filesystem: FileSystem = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **options: Any,
@@ -90,7 +93,8 @@ def merge(
     output = Output(call, dst, options)
     if move and output.edited:
         raise InvalidArgumentError("move=True keeps the data files as they are, so takes no edits")
-    inputs = as_sources(srcs, call, open_options(verify, salvage=output.salvage))
+    opening = open_options(verify, salvage=output.salvage, filesystem=filesystem)
+    inputs = as_sources(srcs, call, opening)
     if not move:
         return output.write(sources.unite(call, tuple(inputs)))
     writing.merge_move(call, inputs, dst, output.options)

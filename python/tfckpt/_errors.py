@@ -1,6 +1,7 @@
 """Exceptions and notes: how the library tells its caller things."""
 
 import errno
+import itertools
 
 
 class Error(Exception):
@@ -70,15 +71,33 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def make_error(class_name: str, message: str, system_error: int) -> Error:
+# An exception in a storage callback, on whatever thread, waits here while the library unwinds.
+# Its ticket travels as the error number, which is otherwise never negative. The library may report
+# one failure of many, so slots are reused rather than left to pile up.
+_causes: dict[int, BaseException] = {}
+_tickets = itertools.cycle(range(-64, 0))
+
+
+def hold_cause(exception: BaseException) -> int:
+    """Keeps an exception for `make_error`, and returns its ticket."""
+    ticket = next(_tickets)
+    _causes[ticket] = exception
+    return ticket
+
+
+def make_error(class_name: str, message: str, system_error: int) -> BaseException:
     """The exception for a failure in the extension."""
+    cause = _causes.pop(system_error, None)
+    if cause is not None and not isinstance(cause, Exception):
+        return cause  # such as KeyboardInterrupt
+    number = system_error if system_error > 0 else getattr(cause, "errno", None)
     kind: type[Error] = globals()[class_name]
-    if kind is StorageError and system_error in (errno.EACCES, errno.EPERM):
-        kind = PermissionDeniedError
-    error = kind(printable(message))
+    denied = number in (errno.EACCES, errno.EPERM) or isinstance(cause, PermissionError)
+    error = (PermissionDeniedError if kind is StorageError and denied else kind)(printable(message))
     if isinstance(error, OSError):
-        usual = {NotFoundError: errno.ENOENT, ExistsError: errno.EEXIST}
-        error.errno = system_error or usual.get(kind)
+        error.errno = number or {NotFoundError: errno.ENOENT, ExistsError: errno.EEXIST}.get(kind)
+    if cause is not None:
+        error.__cause__ = cause
     return error
 
 

@@ -7,7 +7,7 @@ from ._checkpoint import AnySource, as_source
 from ._dtypes import Array
 from ._errors import InvalidArgumentError, note
 from ._native import reading
-from ._options import Patterns, Progress, new_call, open_options
+from ._options import FileSystem, Patterns, Progress, new_call, open_options
 
 
 @overload
@@ -19,6 +19,7 @@ def load(
     include: Patterns = ...,
     exclude: Patterns = ...,
     verify: bool = ...,
+    filesystem: FileSystem = ...,
     threads: int | None = ...,
     progress: Progress | None = ...,
 ) -> dict[str, Array]: ...
@@ -30,6 +31,7 @@ def load(
     include: Patterns = ...,
     exclude: Patterns = ...,
     verify: bool = ...,
+    filesystem: FileSystem = ...,
     threads: int | None = ...,
     progress: Progress | None = ...,
 ) -> dict[str, Any]: ...
@@ -41,6 +43,7 @@ def load(
     include: Patterns = None,
     exclude: Patterns = None,
     verify: bool = True,
+    filesystem: FileSystem = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
@@ -55,6 +58,7 @@ def load(
         include: Keep only the tensors whose names match this pattern, or one of these.
         exclude: Leave out those that match.
         verify: Whether to check the checksums.
+        filesystem: An fsspec file system, in which `src` is a path.
         threads: The most threads to use. By default, all that the process may use.
         progress: Called with the bytes done and the total. It cancels by raising.
     """
@@ -63,7 +67,9 @@ def load(
     if mmap and framework == "torch":
         raise InvalidArgumentError("mmap=True gives read-only memory, which PyTorch cannot respect")
     call = new_call(threads, progress)
-    source = as_source(src, call, open_options(verify, mmap), include, exclude)
+    source = as_source(
+        src, call, open_options(verify, mmap, filesystem=filesystem), include, exclude
+    )
     if framework == "numpy":
         return reading.load(call, source, mmap)
     import torch

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
 Path: TypeAlias = str | os.PathLike[str]
 Progress: TypeAlias = Callable[[int, int], object]
+FileSystem: TypeAlias = Any  # one of fsspec's, or None
 Pattern: TypeAlias = str | re.Pattern[str]
 Patterns: TypeAlias = Pattern | Iterable[Pattern] | None
 
-OpenOptions: TypeAlias = tuple[bool, bool, bool]
+OpenOptions: TypeAlias = tuple[bool, bool, bool, FileSystem]
 NativeWriteOptions: TypeAlias = tuple[str | None, bool, bool, bool, int, str | None, str | None]
 Selection: TypeAlias = tuple[list[str], list[str]]
 
@@ -50,8 +51,10 @@ def new_call(threads: int | None = None, progress: Progress | None = None) -> Ca
     return _native.new_call(_count("threads", threads) if threads else 0, progress)
 
 
-def open_options(verify: bool = True, mmap: bool = False, salvage: bool = False) -> OpenOptions:
-    return (verify, mmap, salvage)
+def open_options(
+    verify: bool = True, mmap: bool = False, salvage: bool = False, filesystem: FileSystem = None
+) -> OpenOptions:
+    return (verify, mmap, salvage, filesystem)
 
 
 def write_options(options: Mapping[str, Any]) -> NativeWriteOptions:

@@ -10,7 +10,7 @@ from ._checkpoint import AnySource, Checkpoint, open
 from ._dtypes import TAGGED, numpy_dtype, spell_dtype
 from ._errors import Error, NotFoundError
 from ._native import slices, sources
-from ._options import Path, new_call, open_options
+from ._options import FileSystem, Path, new_call, open_options
 
 
 class EmptyFolderError(NotFoundError, ValueError):
@@ -115,37 +115,45 @@ def _path_if_bytes(src: AnySource) -> AnySource:
     return os.fsdecode(src) if isinstance(src, bytes) and b"\0" not in src else src
 
 
-def load_checkpoint(ckpt_dir_or_file: AnySource) -> CheckpointReader:
+def load_checkpoint(
+    ckpt_dir_or_file: AnySource, *, filesystem: FileSystem = None
+) -> CheckpointReader:
     """A reader for a checkpoint, or for the latest one in a folder."""
     src = _path_if_bytes(ckpt_dir_or_file)
     try:
-        return CheckpointReader(open(src))
+        return CheckpointReader(open(src, filesystem=filesystem))
     except NotFoundError as error:
         if isinstance(src, str | os.PathLike) and os.path.isdir(src):
             raise EmptyFolderError(*error.args) from None
         raise
 
 
-def list_variables(ckpt_dir_or_file: AnySource) -> list[tuple[str, list[int]]]:
+def list_variables(
+    ckpt_dir_or_file: AnySource, *, filesystem: FileSystem = None
+) -> list[tuple[str, list[int]]]:
     """The name and shape of each tensor, sorted by name."""
-    return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
+    reader = load_checkpoint(ckpt_dir_or_file, filesystem=filesystem)
+    return sorted(reader.get_variable_to_shape_map().items())
 
 
-def load_variable(ckpt_dir_or_file: AnySource, name: str) -> Any:
+def load_variable(ckpt_dir_or_file: AnySource, name: str, *, filesystem: FileSystem = None) -> Any:
     """The values of one tensor. A final ":0" of the name is ignored."""
-    return load_checkpoint(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
+    reader = load_checkpoint(ckpt_dir_or_file, filesystem=filesystem)
+    return reader.get_tensor(name.removesuffix(":0"))
 
 
-def latest_checkpoint(checkpoint_dir: Path, latest_filename: str | None = None) -> str | None:
+def latest_checkpoint(
+    checkpoint_dir: Path, latest_filename: str | None = None, *, filesystem: FileSystem = None
+) -> str | None:
     """The checkpoint that a folder's state file names; None if either is absent."""
     try:
         return sources.latest_checkpoint(
-            new_call(), checkpoint_dir or ".", latest_filename, open_options()
+            new_call(), checkpoint_dir or ".", latest_filename, open_options(filesystem=filesystem)
         )
     except NotFoundError:
         return None
 
 
-def list_checkpoints(folder: Path) -> list[str]:
+def list_checkpoints(folder: Path, *, filesystem: FileSystem = None) -> list[str]:
     """The checkpoints of a training folder, oldest first. The last is the one that `open` takes."""
-    return sources.list_checkpoints(new_call(), folder, open_options())
+    return sources.list_checkpoints(new_call(), folder, open_options(filesystem=filesystem))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ._checkpoint import AnySource, as_source
 from ._native import reading
-from ._options import Patterns, Progress, new_call, open_options
+from ._options import FileSystem, Patterns, Progress, new_call, open_options
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,14 @@ def verify(
     *,
     include: Patterns = None,
     exclude: Patterns = None,
+    filesystem: FileSystem = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Verdict:
     """Checks every checksum, size, overlap and hole. Damage is a result, not an exception."""
     call = new_call(threads, progress)
-    source = as_source(src, call, open_options(salvage=True), include, exclude)
+    source = as_source(
+        src, call, open_options(salvage=True, filesystem=filesystem), include, exclude
+    )
     damage, size, checksummed = reading.verify(call, source)
     return Verdict([Damage(*fault) for fault in damage], size, checksummed)

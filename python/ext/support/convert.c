@@ -88,10 +88,11 @@ int tfckpt_py_to_dtype(PyObject *name, void *dtype) {
 
 bool tfckpt_py_open_options(tfckpt_py_call *call, PyObject *options, tfckpt_open_options *out) {
   int verify, map, salvage;
-  if (!PyArg_ParseTuple(options, "ppp", &verify, &map, &salvage)) return false;
+  PyObject *filesystem;
+  if (!PyArg_ParseTuple(options, "pppO", &verify, &map, &salvage, &filesystem)) return false;
   *out = (tfckpt_open_options){
       .no_verify = !verify, .map = map, .salvage = salvage, .run = &call->run};
-  return true;
+  return filesystem == Py_None || (out->storage = tfckpt_py_storage(call, filesystem));
 }
 
 bool tfckpt_py_write_options(tfckpt_py_call *call, PyObject *options, tfckpt_write_options *out) {
