@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._dtypes import TAGGED, Array, dtype_name, numpy_dtype
+from ._dtypes import TAGGED, Array, dtype_name, numpy_dtype, spell_dtype
 from ._errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 
 
@@ -17,20 +17,17 @@ def int64_array(values: object, what: str) -> Array:
         raise WrongTypeError(f"{what} must be 64-bit integers, not {array.dtype}")
     if array.size and array.dtype == np.uint64 and array.max() > np.iinfo(np.int64).max:
         raise OutOfRangeError(f"{what} must fit in int64, which {array.max()} does not")
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ["C", "A"])
 
 
 def _from_torch(torch: Any, tensor: Any) -> Array:
     if tensor.is_quantized or tensor.layout != torch.strided:
         raise TypeError("a quantized or sparse PyTorch tensor needs dequantize() or to_dense()")
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
-    array: Array
     if tensor.is_floating_point() and tensor.element_size() <= 2:  # NumPy lacks most of these
         bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.int8)
-        array = bits.numpy().view(numpy_dtype(str(tensor.dtype).removeprefix("torch.")))
-    else:
-        array = tensor.numpy()
-    return array
+        return np.asarray(bits.numpy()).view(numpy_dtype(spell_dtype(tensor.dtype)))
+    return np.asarray(tensor.numpy())
 
 
 def to_numpy(value: Any) -> Array:

@@ -56,7 +56,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str | None:
     """TensorFlow's name for a NumPy dtype, if it has one."""
     # TensorFlow spells a quantized type as a record with one field of that name.
     field = dtype.names[0] if dtype.names and len(dtype.names) == 1 else None
-    tag, plain = (field, dtype[0]) if field else ((dtype.metadata or {}).get(_TAG), dtype)
+    tag, plain = (field, dtype[0]) if field else (dict(dtype.metadata or ()).get(_TAG), dtype)
     if tag in TAGGED and TAGGED[tag] == plain.name:
         return str(tag)
     if dtype.kind in "OSUT":
