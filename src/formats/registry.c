@@ -2,6 +2,7 @@
 
 #include "formats/format.h"
 #include "formats/graphdef/graphdef.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/tf_v1/tf_v1.h"
 #include "formats/tf_v2/tf_v2.h"
 
@@ -11,6 +12,7 @@ const tfckpt_format_ops *const tfckpt_formats[] = {
     &tfckpt_tf_v2_format,
     &tfckpt_tf_v1_format,
     &tfckpt_graphdef_format,
+    &tfckpt_safetensors_format,
     NULL,
 };
 /* clang-format on */
