@@ -128,12 +128,25 @@ static tfckpt_status take_file(parser *p, const char *path, tfckpt_error *err) {
   return TFCKPT_OK;
 }
 
+/* One-letter options written together, as in `-qf`. */
+static bool is_bundle(const parser *p, const char *word) {
+  const cli_option *option;
+  for (const char *at = word + 1; *at; at++)
+    if (!find_option(p, (char[]){'-', *at, '\0'}, &option)) return false;
+  return true;
+}
+
 /* Takes the option at `*at`, and moves on to its value if that is the next argument. */
 static tfckpt_status take_typed_option(parser *p, char *const **at, char *const *end,
                                        tfckpt_error *err) {
   const char *word = **at, *equals = strchr(word, '=');
   if (equals)
     return take_option(p, cli_copy(p->call, word, (size_t)(equals - word)), equals + 1, err);
+  char letter[] = "-?";
+  if (is_bundle(p, word)) {
+    for (word++; letter[1] = *word, word[1]; word++) CLI_TRY(take_option(p, letter, NULL, err));
+    word = letter;
+  }
   const cli_option *option, *next;
   bool has_value = find_option(p, word, &option) && option->type != CLI_FLAG && *at + 1 < end;
   /* In `-o --force`, the value was forgotten. */

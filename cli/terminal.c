@@ -71,9 +71,10 @@ static size_t character_width(uint32_t character) {
 
 size_t cli_width(FILE *stream, tfckpt_bytes text) {
   size_t width = 0;
-  for (size_t at = 0; at < text.size;) {
-    uint32_t character = (unsigned char)text.data[at];
-    size_t size = character >= ' ' && character <= '~' ? 1 : printable(text, at, &character);
+  while (width < text.size && text.data[width] >= ' ' && text.data[width] <= '~') width++;
+  for (size_t at = width; at < text.size;) {
+    uint32_t character;
+    size_t size = printable(text, at, &character);
     if (size)
       width += size == 1 ? 1 : character_width(character);
     else

@@ -55,18 +55,43 @@ static tfckpt_status open_source(showing *job, tfckpt_error *err) {
 
 /* ---- Choosing the values ---- */
 
-static tfckpt_status find_row(const tfckpt_tensor *tensor, int64_t row, int64_t *index,
-                              tfckpt_error *err) {
-  if (!tensor->rank) return cli_refuse(err, "a scalar has no rows");
-  int64_t height = tensor->shape[0];
-  if (tensor->ids) {
-    for (*index = 0; *index < height; ++*index)
-      if (tensor->ids[*index] == row) return TFCKPT_OK;
-    return cli_refuse(err, "no row has the id %" PRId64, row);
+typedef struct wanted_id {
+  int64_t id, row; /* the row is -1 until it is found */
+} wanted_id;
+
+static int compare_ids(const void *a, const void *b) {
+  int64_t first = ((const wanted_id *)a)->id, second = ((const wanted_id *)b)->id;
+  return (first > second) - (first < second);
+}
+
+/* One walk over the table's ids, which are in no order, finds all that are wanted. */
+static tfckpt_status find_ids(showing *job, const tfckpt_tensor *table, tfckpt_error *err) {
+  size_t count = job->row_count;
+  wanted_id *wanted = cli_allocate(job->call, count, sizeof *wanted), *found;
+  for (size_t i = 0; i < count; i++) wanted[i] = (wanted_id){job->rows[i], -1};
+  qsort(wanted, count, sizeof *wanted, compare_ids);
+  for (int64_t row = 0; row < table->shape[0]; row++)
+    if ((found = bsearch(&(wanted_id){.id = table->ids[row]}, wanted, count, sizeof *wanted, compare_ids)))
+      found->row = row;
+  for (size_t i = 0; i < count; i++) {
+    found = bsearch(&(wanted_id){.id = job->rows[i]}, wanted, count, sizeof *wanted, compare_ids);
+    if (!found || found->row < 0) return cli_refuse(err, "no row has the id %" PRId64, job->rows[i]);
+    job->row_indices[i] = found->row;
   }
-  *index = row < 0 ? row + height : row;
-  if (*index >= 0 && *index < height) return TFCKPT_OK;
-  return cli_refuse(err, "there is no row %" PRId64 " among its %" PRId64, row, height);
+  return TFCKPT_OK;
+}
+
+static tfckpt_status find_rows(showing *job, const tfckpt_tensor *tensor, tfckpt_error *err) {
+  if (!tensor->rank) return cli_refuse(err, "a scalar has no rows");
+  if (tensor->ids) return find_ids(job, tensor, err);
+  int64_t height = tensor->shape[0];
+  for (size_t i = 0; i < job->row_count; i++) {
+    int64_t row = job->rows[i];
+    if (row < -height || row >= height)
+      return cli_refuse(err, "there is no row %" PRId64 " among its %" PRId64, row, height);
+    job->row_indices[i] = row < 0 ? row + height : row;
+  }
+  return TFCKPT_OK;
 }
 
 static void limit(const showing *job, cli_excerpt *excerpt) {
@@ -90,11 +115,10 @@ static tfckpt_status choose(showing *job, cli_excerpt *excerpt, tfckpt_extent *s
   CLI_TRY(tfckpt_slice_resolve(tensor->rank, tensor->shape, job->slice ? slice : NULL, box, err));
   for (size_t i = 0; i < tensor->rank; i++)
     excerpt->axes[i] = (cli_axis){box[i].start, box[i].length, NULL, box[i].length};
-  for (size_t i = 0; i < job->row_count; i++)
-    CLI_TRY(find_row(tensor, job->rows[i], &job->row_indices[i], err));
-  if (job->row_count)
-    excerpt->axes[0] =
-        (cli_axis){0, (int64_t)job->row_count, job->row_indices, (int64_t)job->row_count};
+  if (job->row_count) {
+    CLI_TRY(find_rows(job, tensor, err));
+    excerpt->axes[0] = (cli_axis){0, (int64_t)job->row_count, job->row_indices, (int64_t)job->row_count};
+  }
   limit(job, excerpt);
   return TFCKPT_OK;
 }

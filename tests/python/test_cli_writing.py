@@ -67,7 +67,7 @@ def test_replacing_needs_force(model, tmp_path):
     target = save_step(tmp_path / "out", 1)
     assert "--force" in cli("convert", model, "-o", target, status=2).stderr
     assert restore(target)["step"] == 1
-    assert not cli("convert", model, "-o", target, "-f", "-q").stderr
+    assert not cli("convert", model, "-qfo", target).stderr
     assert restore(target) == VALUES
     cli("convert", target, "-o", target, "--force", "--include", "a")
     assert restore(target) == {"a": VALUES["a"]}
