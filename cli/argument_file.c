@@ -21,9 +21,8 @@ static bool starts_with(const char *line, const char *prefix) {
 
 /* ---- From bytes to UTF-8 ---- */
 
-/* The file may be a pipe, whose size is not known beforehand. */
+/* Adds to `out`. The file may be a pipe, whose size is not known beforehand. */
 static tfckpt_status read_all(cli_call *call, FILE *file, text *out, tfckpt_error *err) {
-  *out = (text){"", 0};
   for (size_t room = 4096; room <= MAX_FILE_SIZE; room *= 4) {
     out->data = memcpy(cli_allocate(call, room + 1, 1), out->data, out->size);
     out->size += fread(out->data + out->size, 1, room - out->size, file);
@@ -141,7 +140,7 @@ static char *next_line(char **rest) {
 
 tfckpt_status cli_read_argument_file(cli_call *call, const char *path, cli_line **lines,
                                      size_t *count, tfckpt_error *err) {
-  text contents = {0};
+  text contents = {"", 0};
   if (read_text(call, path, &contents, err))
     return cli_error_context(err, "cannot read arguments from '%s'", path);
   *lines = cli_allocate(call, contents.size / 2 + 1, sizeof **lines);

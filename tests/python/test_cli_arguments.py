@@ -113,7 +113,7 @@ RULES = "# keep two\n\n--include a b  # a space\n  --include=é\n"
         RULES.replace("\n", "\r\n").encode("utf-16"),
         ("\ufeff" + RULES).encode("utf-16-be"),
         "--include 'a b' \\\n--include \"é\" # quoted\n".encode(),
-        "--include\u00a0“a b”\n\t--include\t‘é’\u00a0\n".encode(),  # noqa: RUF001
+        "--include\u00a0“a b”\n\t--include\t‘é’\u00a0\n".encode(),
         "--include = a b\n--include='é'\n".encode(),
         b"#\n" * 10000 + RULES.encode(),
     ],
