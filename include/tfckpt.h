@@ -35,6 +35,7 @@
 #include "tfckpt/edit.h"
 #include "tfckpt/text.h"
 #include "tfckpt/graph.h"
+#include "tfckpt/elasticdl.h"
 /* clang-format on */
 
 #endif

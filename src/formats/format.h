@@ -37,6 +37,8 @@ typedef struct tfckpt_format_ops {
   /* Optional. Why the format cannot hold this tensor, in words that follow "cannot hold", with what
    * would help; or NULL if it can. Equal reasons must be the same pointer. */
   const char *(*refuses)(const tfckpt_source *source, const tfckpt_tensor *tensor);
+  /* Optional. Stands in for `refuses` when the options name a layout. */
+  const char *(*refuses_in_layout)(const char *layout, const tfckpt_tensor *tensor);
   /* Optional. The role that a file in the folder has in a checkpoint of this format named `target`,
    * apart from the file of that very name. */
   tfckpt_role (*role_of)(const char *target, const char *name);

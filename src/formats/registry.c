@@ -1,5 +1,7 @@
 #include <strings.h>
 
+#include "formats/elasticdl/elasticdl.h"
+#include "formats/fcv1/fcv1.h"
 #include "formats/format.h"
 #include "formats/graphdef/graphdef.h"
 #include "formats/safetensors/safetensors.h"
@@ -13,6 +15,8 @@ const tfckpt_format_ops *const tfckpt_formats[] = {
     &tfckpt_tf_v1_format,
     &tfckpt_graphdef_format,
     &tfckpt_safetensors_format,
+    &tfckpt_fcv1_format,
+    &tfckpt_elasticdl_format,
     NULL,
 };
 /* clang-format on */

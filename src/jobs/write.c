@@ -1,14 +1,18 @@
 /* The one write job, behind converting, merging, averaging and saving. */
 #include "jobs/target.h"
 #include "views/keys_and_values.h"
+#include "views/tables.h"
 
-static const char *refusal(const tfckpt_format_ops *format, const tfckpt_source *source,
+static const char *refusal(const tfckpt_target *target, const tfckpt_source *source,
                            const tfckpt_tensor *tensor) {
+  const tfckpt_format_ops *format = target->format;
+  const char *layout = target->sink.options.layout;
   if (!tfckpt_dtype_size(tensor->dtype))
     return "a dtype that has no values or is unknown; --exclude it";
   if (!tensor->complete && !format->holds_slices)
     return "a tensor whose slices leave holes or overlap; merge in the missing parts, or --exclude "
            "it";
+  if (layout && format->refuses_in_layout) return format->refuses_in_layout(layout, tensor);
   return format->refuses ? format->refuses(source, tensor) : NULL;
 }
 
@@ -21,7 +25,7 @@ tfckpt_status tfckpt_target_admit(const tfckpt_target *target, tfckpt_source *so
   tfckpt_name_list names = {0};
   for (size_t i = 0; i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
-    const char *reason = refusal(target->format, source, tensor);
+    const char *reason = refusal(target, source, tensor);
     if (!first) first = reason;
     if (reason && reason == first) tfckpt_name_list_add(&names, tfckpt_name_of(tensor));
   }
@@ -35,7 +39,7 @@ tfckpt_status tfckpt_target_adapt(const tfckpt_target *target, tfckpt_source *so
                                   tfckpt_source **out, tfckpt_error *err) {
   tfckpt_source *held;
   if (target->format->holds_tables)
-    held = tfckpt_retain(source);
+    TFCKPT_TRY(tfckpt_view_tables(source, &target->run, &held, err));
   else
     TFCKPT_TRY(tfckpt_view_keys_and_values(source, &held, err));
   return tfckpt_source_hand_over(held, tfckpt_target_admit(target, held, err), out);

@@ -18,7 +18,8 @@ typedef struct tfckpt_entry {
   const int64_t *tile; /* the least box shape that reads fast; NULL if any run of rows does */
   bool in_order;       /* reads are fast only from front to back, as in a deflate stream */
   void *origin;        /* for the source's own use */
-  _Atomic(tfckpt_box_tree *) tree; /* of the slices, once a read has needed it */
+  _Atomic(tfckpt_box_tree *) tree;                  /* of the slices, once a read has needed it */
+  _Atomic(const struct tfckpt_id_index *) id_index; /* of a table, once an id was looked up */
 } tfckpt_entry;
 
 static inline tfckpt_entry *tfckpt_entry_of(const tfckpt_tensor *tensor) {

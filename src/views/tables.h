@@ -1,0 +1,20 @@
+/* The way back from keys and values to embedding tables. */
+#ifndef TFCKPT_VIEWS_TABLES_H
+#define TFCKPT_VIEWS_TABLES_H
+
+#include "source/source.h"
+
+/* A view in which each pair is the table NAME: an int64 vector NAME-keys, and a matrix NAME-values
+ * with a row for each key, beside no tensor NAME. It reads the keys now. The source itself if it
+ * has no pair. */
+tfckpt_status tfckpt_view_tables(tfckpt_source *source, const tfckpt_run *run, tfckpt_source **out,
+                                 tfckpt_error *err);
+
+/* The same for only the pairs whose NAME the filter wants. */
+typedef tfckpt_status (*tfckpt_pair_filter)(void *context, tfckpt_bytes name, bool *wanted,
+                                            tfckpt_error *err);
+tfckpt_status tfckpt_view_some_tables(tfckpt_source *source, tfckpt_pair_filter filter,
+                                      void *context, const tfckpt_run *run, tfckpt_source **out,
+                                      tfckpt_error *err);
+
+#endif
