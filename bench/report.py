@@ -25,9 +25,11 @@ def describe_machine():
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     file_system = output("df", "--output=fstype", DATA).split()[-1]
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    distributions = importlib.metadata.packages_distributions()
     packages = ", ".join(
         f"{name} {importlib.metadata.version(name)}"
-        for name in ("tensorflow", "safetensors", "numpy")
+        for module in ("tensorflow", "safetensors", "numpy")
+        for name in sorted(set(distributions[module]))
     )
     return (
         f"{CPUS} cores of an {processor}, {memory / 2**30:.0f} GiB, {file_system}; {system}; "
