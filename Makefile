@@ -12,6 +12,9 @@ CTEST     := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --tes
 IN_BUILD  := PYTHONPATH=$(BUILD)/python TFCKPT=$(BUILD)/tfckpt
 C_FILES    = $(shell find $(wildcard include src cli python tests bench fuzz examples) -name '*.[ch]')
 
+# Packages are installed uncompiled, which is quicker, and compiled as they are first imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 .NOTPARALLEL:
 .PHONY: all demo install wheel test test-c test-python sanitize portable lint lint-format \
         lint-c lint-python format bench bench-report venv configure everything clean

@@ -1,7 +1,6 @@
 """Costs that do not depend on the bytes moved: importing, opening, and keeping track of slices."""
 
 import random
-import sys
 
 import tensorflow as tf
 
@@ -9,7 +8,7 @@ import inputs
 import peers
 import tfckpt
 from harness import Growth, Race, row
-from sides import Call, Driver, SelfTimed
+from sides import Call, Driver, SelfTimed, python
 
 TIME_IMPORT = """
 import numpy, time
@@ -22,8 +21,7 @@ print(time.perf_counter() - began)
 @row("O1", "Import, after NumPy")
 def import_module():
     ours, peer = (
-        SelfTimed(sys.executable, "-c", TIME_IMPORT.format(name))
-        for name in ("tfckpt", "tensorflow")
+        python("-c", TIME_IMPORT.format(name), side=SelfTimed) for name in ("tfckpt", "tensorflow")
     )
     return Race({"Python": ours}, {"import tensorflow": peer}, max_seconds=0.010)
 

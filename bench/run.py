@@ -71,6 +71,7 @@ def record(file, key, result):
 
 def main():
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an import should not have to compile
     arguments = parse_arguments()
     file = arguments.results or COMMAND.with_name(f"bench{'-cold' * arguments.cold}.json")
     failed = []

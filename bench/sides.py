@@ -138,9 +138,13 @@ def command(*arguments, **options):
     return Process(COMMAND, *arguments, **options)
 
 
-def python(*arguments, **options):
-    """This interpreter, as a process."""
-    return Process(sys.executable, *arguments, **options)
+def python(flag, code, *arguments, side=Process, **options):
+    """This interpreter, as a process that runs `-c CODE` or `-m MODULE`."""
+    if flag == "-m":
+        code = f"import runpy; runpy.run_module({code!r}, run_name='__main__')"
+    # TensorFlow imports these if it finds them, and only our tests put them there.
+    hide = "import sys; sys.modules.update(jax=None, scipy=None)\n"
+    return side(sys.executable, "-c", hide + code, *arguments, **options)
 
 
 def plain_loop(kind, file):
