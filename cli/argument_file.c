@@ -143,7 +143,9 @@ tfckpt_status cli_read_argument_file(cli_call *call, const char *path, cli_line 
   text contents = {"", 0};
   if (read_text(call, path, &contents, err))
     return cli_error_context(err, "cannot read arguments from '%s'", path);
-  *lines = cli_allocate(call, contents.size / 2 + 1, sizeof **lines);
+  size_t most = 1;
+  for (const char *at = contents.data; (at = strpbrk(at, "\r\n")); at++) most++;
+  *lines = cli_allocate(call, most, sizeof **lines);
   *count = 0;
   char *rest = contents.data;
   for (size_t number = 1; *rest; number++) {

@@ -12,18 +12,18 @@ void cli_print_heading(const tfckpt_tensor *tensor) {
   printf("  %s", shape);
 }
 
-static void fill_description(cli_row *row, const tfckpt_tensor *tensor, cli_style style) {
+static void fill_description(cli_row *row, const tfckpt_tensor *tensor) {
   char shape[TFCKPT_SLICE_TEXT_SIZE];
   tfckpt_shape_print(tensor->rank, tensor->shape, shape, sizeof shape);
-  cli_cell(row, style, cli_name(tensor));
-  cli_cell(row, style ? style : CLI_CYAN, cli_bytes(tfckpt_dtype_describe(tensor->dtype)->name));
-  cli_cell(row, style, cli_bytes(shape));
-  cli_cell(row, style, cli_bytes(cli_size(tensor->bytes).text));
+  cli_cell(row, CLI_PLAIN, cli_name(tensor));
+  cli_cell(row, CLI_CYAN, cli_bytes(tfckpt_dtype_describe(tensor->dtype)->name));
+  cli_cell(row, CLI_PLAIN, cli_bytes(shape));
+  cli_cell(row, CLI_PLAIN, cli_bytes(cli_size(tensor->bytes).text));
 }
 
 static void fill_tensor(cli_row *row, size_t index, void *source) {
   const tfckpt_tensor *tensor = tfckpt_tensor_at(source, index);
-  fill_description(row, tensor, CLI_PLAIN);
+  fill_description(row, tensor);
   if (tensor->ids)
     cli_cell(row, CLI_DIM, cli_bytes("rows have ids"));
   else if (tensor->sliced)
@@ -89,33 +89,35 @@ void cli_json_tensors(cli_json *json, const tfckpt_source *source) {
   cli_json_end_array(json);
 }
 
-static void fill_change(cli_row *row, size_t index, void *plan) {
+static void fill_kept(cli_row *row, size_t index, void *plan) {
   const tfckpt_change *change = &((const cli_plan *)plan)->changes[index];
   const tfckpt_tensor *from = change->from, *to = change->to;
-  fill_description(row, to ? to : from, to ? CLI_PLAIN : CLI_DIM);
-  if (!to) {
-    cli_cellf(row, CLI_YELLOW, "dropped: %s", change->how);
-    return;
-  }
+  if (!to) return;
+  fill_description(row, to);
+  cli_cell(row, CLI_GREEN, cli_bytes(change->how));
   bool renamed =
       from->name_size != to->name_size || memcmp(from->name, to->name, to->name_size) != 0;
-  bool cast = from->dtype != to->dtype;
-  bool reshaped = from->rank != to->rank ||
-                  (to->rank && memcmp(from->shape, to->shape, to->rank * sizeof *to->shape) != 0);
-  char shape[TFCKPT_SLICE_TEXT_SIZE];
-  tfckpt_shape_print(from->rank, from->shape, shape, sizeof shape);
-  cli_cellf(row, CLI_GREEN, "%s%s%s%s%s%s%s%s", change->how,
-            renamed || cast || reshaped ? "; was" : "", renamed ? " " : "",
-            renamed ? from->name : "", cast ? " " : "",
-            cast ? tfckpt_dtype_describe(from->dtype)->name : "", reshaped ? " " : "",
-            reshaped ? shape : "");
+  cli_cell(row, CLI_DIM, renamed ? cli_name(from) : cli_bytes(""));
+}
+
+static void fill_dropped(cli_row *row, size_t index, void *plan) {
+  const tfckpt_change *change = &((const cli_plan *)plan)->changes[index];
+  if (change->to) return;
+  cli_cell(row, CLI_PLAIN, cli_name(change->from));
+  cli_cell(row, CLI_PLAIN, cli_bytes(cli_size(change->from->bytes).text));
+  cli_cell(row, CLI_YELLOW, cli_bytes(change->how));
 }
 
 void cli_list_plan(const cli_plan *plan) {
-  cli_print_table(&(cli_table){.titles = {"name", "dtype", "shape", ">size", "change"},
-                               .row_count = plan->count,
-                               .fill = fill_change,
-                               .context = (void *)plan});
+  size_t dropped = 0;
+  for (size_t i = 0; i < plan->count; i++) dropped += !plan->changes[i].to;
+  cli_print_table(&(cli_table){{"name", "dtype", "shape", ">size", "change", "old name"},
+                               plan->count,
+                               fill_kept,
+                               (void *)plan});
+  if (dropped) putchar('\n');
+  cli_print_table(
+      &(cli_table){{"dropped", ">size", "reason"}, plan->count, fill_dropped, (void *)plan});
 }
 
 void cli_json_plan(cli_json *json, const cli_plan *plan) {

@@ -45,7 +45,7 @@ static int run_command(cli_call *call) {
   call->run = (tfckpt_run){.threads = threads < INT32_MAX ? (unsigned)threads : INT32_MAX,
                            .progress = on_progress,
                            .note = on_note};
-  cli_catch_signals(cli_has_group(call->command, CLI_FORCE));
+  cli_catch_signals(cli_has_group(call->command, CLI_FORCE) && !cli_flag(call, "dry-run"));
   tfckpt_error err = {0};
   tfckpt_status st = call->command->run(call, &err);
   cli_erase_progress();

@@ -84,13 +84,15 @@ def test_dry_run_prints_the_plan(model, tmp_path):
     arguments = ["convert", model, "-o", tmp_path / "new/out", "--dry-run"]
     arguments += ["--exclude", "a", "--rename", "b=z", "--cast", "c=bf16"]
     result = cli(*arguments)
-    assert [line.split() for line in result.stdout.splitlines()] == [
-        ["name", "dtype", "shape", "size", "change"],
-        ["a", "float32", "[256]", "1.0", "kB", "dropped:", "excluded"],
-        ["z", "float32", "[256]", "1.0", "kB", "renamed;", "was", "b"],
-        ["c", "bfloat16", "[256]", "512", "B", "cast;", "was", "float32"],
-        ["d", "float32", "[256]", "1.0", "kB"],
-    ]
+    assert result.stdout == (
+        "name  dtype     shape    size  change   old name\n"
+        "z     float32   [256]  1.0 kB  renamed  b\n"
+        "c     bfloat16  [256]   512 B  cast\n"
+        "d     float32   [256]  1.0 kB\n"
+        "\n"
+        "dropped    size  reason\n"
+        "a        1.0 kB  excluded\n"
+    )
     assert "would write" in result.stderr
     plan = cli_json(*arguments)
     assert not plan["written"]
