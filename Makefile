@@ -16,8 +16,8 @@ C_FILES    = $(shell find $(wildcard include src cli python tests bench fuzz exa
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: all demo install wheel test test-c test-python sanitize portable lint lint-format \
-        lint-c lint-python format bench bench-report venv configure everything clean
+.PHONY: all demo install wheel test test-c test-python sanitize portable check-bert lint \
+        lint-format lint-c lint-python format bench bench-report venv configure everything clean
 
 # ---- Using it ----
 
@@ -56,6 +56,10 @@ sanitize portable:
 	$(CONFIGURE) -B $(BUILD)/$@ -DTFCKPT_TESTS=ON $(VARIANT)
 	cmake --build $(BUILD)/$@
 	$(CTEST) $(BUILD)/$@
+
+check-bert: all venv
+	"$(VENV)/bin/pip" install --quiet -c requirements-dev.txt -r tests/slow/requirements.txt
+	"$(VENV)/bin/python" tests/slow/check_bert.py $(BUILD)/tfckpt
 
 lint: lint-format lint-python lint-c
 
