@@ -4,6 +4,7 @@
 #include "formats/fcv1/fcv1.h"
 #include "formats/format.h"
 #include "formats/graphdef/graphdef.h"
+#include "formats/npz/npz.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/tf_v1/tf_v1.h"
 #include "formats/tf_v2/tf_v2.h"
@@ -17,6 +18,7 @@ const tfckpt_format_ops *const tfckpt_formats[] = {
     &tfckpt_safetensors_format,
     &tfckpt_fcv1_format,
     &tfckpt_elasticdl_format,
+    &tfckpt_npz_format,
     NULL,
 };
 /* clang-format on */
