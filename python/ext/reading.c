@@ -123,18 +123,25 @@ static PyObject *read_boxes(PyObject *Py_UNUSED(module), PyObject *args) {
   return result;
 }
 
+/* `absent` is None, or a contiguous row of the tensor's dtype. */
 static PyObject *read_rows(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   tfckpt_source *source;
-  PyObject *name, *rows_object;
+  PyObject *name, *rows_object, *absent;
+  tfckpt_input absent_row = {0};
   tfckpt_array array = {0};
   const int64_t *rows;
   size_t count;
-  if (!PyArg_ParseTuple(args, "O&O&OO", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source,
-                        &name, &rows_object) ||
+  if (!PyArg_ParseTuple(args, "O&O&OOO", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source,
+                        &name, &rows_object, &absent) ||
       !(array.tensor = tfckpt_py_find(source, name)) ||
       !(rows = tfckpt_py_int64s(rows_object, &count)) ||
-      !TFCKPT_PY_RUN(call, tfckpt_load_rows(source, &array, rows, count, &call->run, &call->err)))
+      (absent != Py_None && !tfckpt_py_input(call, name, absent, &absent_row)) ||
+      !TFCKPT_PY_RUN(call,
+                     array.tensor->ids
+                         ? tfckpt_load_ids(source, &array, rows, count, absent_row.data, &call->run,
+                                           &call->err)
+                         : tfckpt_load_rows(source, &array, rows, count, &call->run, &call->err)))
     return NULL;
   int64_t shape[TFCKPT_MAX_RANK];
   memcpy(shape, array.tensor->shape, array.tensor->rank * sizeof *shape);

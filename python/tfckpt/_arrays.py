@@ -30,20 +30,42 @@ def _from_torch(torch: Any, tensor: Any) -> Array:
     return np.asarray(tensor.numpy())
 
 
+def _holds(items: Any, kinds: tuple[type, ...]) -> bool:
+    """Whether any leaf of nested lists, or any array among them, is of those kinds."""
+    for item in items:
+        if isinstance(item, list | tuple):
+            if _holds(item, kinds):
+                return True
+        elif issubclass(item.dtype.type if isinstance(item, np.ndarray) else type(item), kinds):
+            return True
+    return False
+
+
+def _from_list(items: Any) -> Array:
+    if _holds(items, (str, bytes)):
+        return np.array(items, object)  # NumPy's string types would drop trailing NULs
+    array = np.asarray(items)
+    exact = np.abs(array).max(initial=0) < 2**53 if array.dtype == np.float64 else True
+    if not exact and _holds(items, (int,)) and not _holds(items, (float, np.floating)):
+        raise ValueError("no one integer dtype holds all of its values")
+    return array
+
+
 def to_numpy(value: Any) -> Array:
     """Any array as NumPy's, with text as objects."""
     torch, masked = sys.modules.get("torch"), sys.modules.get("numpy.ma")
     if torch and isinstance(value, torch.Tensor):
         return _from_torch(torch, value)
+    if isinstance(value, getattr(sys.modules.get("tensorflow"), "Variable", ())):
+        value = value.value()  # its own conversion would copy
     if masked and isinstance(value, masked.MaskedArray) and masked.is_masked(value):
         raise TypeError("a checkpoint cannot hold a mask; use filled()")
     if isinstance(value, Mapping):
         raise TypeError("it is a mapping, not an array; flatten nested mappings first")
-    if isinstance(value, str | bytes | list | tuple):
-        # NumPy's own string types would drop trailing NULs, and pad all to the longest.
-        objects = np.array(value, dtype=object)
-        if any(isinstance(item, str | bytes) for item in objects.flat):
-            return objects
+    if isinstance(value, str | bytes | bytearray):
+        return np.array(bytes(value) if isinstance(value, bytearray) else value, object)
+    if isinstance(value, list | tuple):
+        return _from_list(value)
     array = np.asarray(value)
     if array.dtype.kind in "SUT":
         return array.astype(object)
@@ -59,7 +81,7 @@ def adapt(name: str, value: Any) -> tuple[Array, str, Array | None]:
     ids, value = value._ids_and_rows() if hasattr(value, "_ids_and_rows") else (None, value)
     try:
         array = to_numpy(value)
-    except (TypeError, ValueError, NotImplementedError) as error:
+    except (TypeError, ValueError, NotImplementedError, RecursionError) as error:
         raise WrongTypeError(f"tensor {name!r}: {error}") from error
     dtype = dtype_name(array.dtype)
     if dtype is None:

@@ -139,8 +139,11 @@ class Tensor:
             out[...] = reading.read_box(call, source, self.name, None)
         return out
 
-    def rows(self, rows: Any) -> Array:
-        """Reads rows in the order given: by id for an embedding table, else by number."""
+    def rows(self, rows: Any, default: Any = None) -> Array:
+        """Reads rows in the order given: by id for an embedding table, else by number.
+
+        An id that the table lacks is a KeyError, unless `default` gives a row or a value for it.
+        """
         call, source = self._checkpoint._begin()
         wanted = int64_array(rows, "ids" if self._has_ids else "rows")
         if wanted.size and self.shape and not self._has_ids:
@@ -149,7 +152,11 @@ class Tensor:
                     raise OutOfRangeError(
                         f"tensor {self.name!r} has {self.shape[0]} rows, so {row} is out of bounds"
                     )
-        array = reading.read_rows(call, source, self.name, wanted)
+        if default is not None:
+            if not self._has_ids:
+                raise InvalidArgumentError(f"tensor {self.name!r} has no ids, so takes no default")
+            default = np.full(self.shape[1:], default, numpy_dtype(self.dtype))
+        array = reading.read_rows(call, source, self.name, wanted, default)
         return array.reshape(wanted.shape + self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

@@ -71,7 +71,7 @@ def spell_dtype(dtype: Any) -> str:
         return dtype
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
-    if hasattr(dtype, "as_numpy_dtype"):
+    if hasattr(dtype, "as_datatype_enum"):
         return str(dtype.name)
     try:
         name = dtype_name(np.dtype(dtype))

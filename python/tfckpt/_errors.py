@@ -101,6 +101,12 @@ def make_error(class_name: str, message: str, system_error: int) -> BaseExceptio
     return error
 
 
+def blame(error: BaseException, name: str) -> None:
+    """Says which tensor an error of the extension is about."""
+    if isinstance(error, Error):
+        error.args = (f"tensor {name!r}: {error}",)
+
+
 def note(message: str) -> None:
     """Logs something that a user should know but that is no failure."""
     import logging

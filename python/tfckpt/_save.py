@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
@@ -72,6 +73,8 @@ class Writer:
     target stays as it was. Several threads may add to it. The arguments are those of `save`.
     """
 
+    _closed = True  # until it has been opened
+
     def __init__(
         self,
         dst: Path,
@@ -87,6 +90,7 @@ class Writer:
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._busy = self._closed = False
+        self._dst = dst
 
     @contextmanager
     def _turn(self) -> Iterator[Handle]:
@@ -130,6 +134,11 @@ class Writer:
     def _close(self) -> None:
         self._closed = True
         writing.close_writer(self._handle)
+
+    def __del__(self) -> None:
+        if not self._closed and os.getpid() == self._process:
+            message = f"{self._dst} was not written: its Writer needs commit() or a `with` block"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._checkpoint import AnySource, Checkpoint, open
 from ._dtypes import TAGGED, numpy_dtype, spell_dtype
-from ._errors import Error, NotFoundError
+from ._errors import CorruptError, Error, NotFoundError, note
 from ._native import slices, sources
 from ._options import FileSystem, Path, new_call, open_options
 
@@ -145,12 +145,15 @@ def load_variable(ckpt_dir_or_file: AnySource, name: str, *, filesystem: FileSys
 def latest_checkpoint(
     checkpoint_dir: Path, latest_filename: str | None = None, *, filesystem: FileSystem = None
 ) -> str | None:
-    """The checkpoint that a folder's state file names; None if either is absent."""
+    """The checkpoint that a folder's state file names; None if it is absent or garbled."""
     try:
         return sources.latest_checkpoint(
             new_call(), checkpoint_dir or ".", latest_filename, open_options(filesystem=filesystem)
         )
     except NotFoundError:
+        return None
+    except CorruptError as error:
+        note(str(error))
         return None
 
 

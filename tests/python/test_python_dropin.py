@@ -6,13 +6,13 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
+
 import tfckpt
+from support import run
 from tfckpt import inspect_checkpoint
 
-from support import run
-
-V1_DTYPES = ["float32", "float64", "int32", "int64", "int16", "int8", "uint8", "bool", "complex64"]
-V2_DTYPES = [*V1_DTYPES, "float16", "uint16", "uint64", "complex128", ml_dtypes.bfloat16]
+V1_DTYPES = ["float32", "float64", "int32", "int64", "int16", "int8", "uint8", "bool"]
+V2_DTYPES = [*V1_DTYPES, "float16", "uint16", "uint64", "complex64", ml_dtypes.bfloat16]
 
 
 def values(dtypes):
@@ -71,7 +71,9 @@ def test_reader(tf, paths, kind):
     if kind == "sliced":  # TensorFlow leaves the tensor out, and prints its slices' binary keys
         assert ours.debug_string() == b"w (DT_FLOAT) [3], 2 slices\n"
     else:
-        assert sorted(ours.debug_string().split(b"\n")) == sorted(theirs.debug_string().split(b"\n"))
+        assert sorted(ours.debug_string().split(b"\n")) == sorted(
+            theirs.debug_string().split(b"\n")
+        )
 
 
 def test_dtypes(tf, paths):

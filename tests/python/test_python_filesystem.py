@@ -7,8 +7,9 @@ import weakref
 import fsspec
 import numpy as np
 import pytest
-import tfckpt
 from fsspec.implementations.memory import MemoryFileSystem
+
+import tfckpt
 
 TABLE = np.arange(1_000_000, dtype=np.int64).reshape(1000, 1000)
 

@@ -5,14 +5,16 @@ import html.parser
 import os
 import pickle
 import re
+import types
 
 import hypothesis.extra.numpy as hnp
 import ml_dtypes
 import numpy as np
 import pytest
-import tfckpt
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import tfckpt
 
 ARRAYS = {
     "cube": np.arange(6 * 7 * 5, dtype=np.float32).reshape(6, 7, 5),
@@ -177,6 +179,23 @@ def test_rows(ckpt):
             ckpt["cube"].rows(rows)
     with pytest.raises(tfckpt.Error, match="scalar"):
         ckpt["scalar"].rows([0])
+
+
+def test_rows_of_a_table_go_by_id_and_its_ids_are_never_dropped_silently(tmp_path, caplog):
+    rows = np.arange(6, dtype=np.float32).reshape(3, 2)
+    table = types.SimpleNamespace(_ids_and_rows=lambda: ([70, -1, 2**40], rows))
+    checkpoint = tfckpt.open({"emb": table})
+    tensor = checkpoint["emb"]
+    assert tensor.ids.tolist() == [70, -1, 2**40]
+    assert_same(tensor.rows([-1, 2**40, -1]), rows[[1, 2, 1]])
+    assert tensor.rows([0, 70], default=9).tolist() == [[9, 9], [0, 1]]
+    with pytest.raises(KeyError, match="0"):
+        tensor.rows([0])
+    tfckpt.save({"copy": tensor}, tmp_path / "m")
+    assert_same(tfckpt.load(tmp_path / "m")["copy-keys"], tensor.ids)
+    caplog.clear()
+    assert_same(tfckpt.load(checkpoint)["emb"], rows)
+    assert "ids" in caplog.text
 
 
 @pytest.mark.parametrize("name", ARRAYS)

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tfckpt
 
+import tfckpt
 from support import run_python
 
 TABLE = np.arange(2_000_000, dtype=np.int64).reshape(2000, 1000)
@@ -108,7 +108,7 @@ def test_ctrl_c_stops_a_long_call(tmp_path):
         import os, signal, sys, threading, numpy as np, tfckpt
         signal.signal(signal.SIGINT, signal.default_int_handler)
         endless = tfckpt.open({"a": np.broadcast_to(np.float32(1), (2**25, 2**20))})
-        verify = tfckpt.verify
+        verify = tfckpt.verify  # imported before the clock starts
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             verify(endless)
@@ -165,15 +165,16 @@ def test_nothing_leaks(tmp_path):
         before = tracemalloc.get_traced_memory()[0]
         for _ in range(rounds):
             exercise()
-        sys._clear_type_cache()
+        assert gc.collect() == 0  # this also empties Python's free lists
         return tracemalloc.get_traced_memory()[0] - before
 
     exercise()
     references = sys.getrefcount(arrays["a"])
-    gc.disable()  # memory must come back at once, not at some later collection
+    gc.collect()
+    gc.disable()  # files and memory must come back at once, not at some later collection
     tracemalloc.start()
     try:
-        assert min(growth(200) for _ in range(3)) < 200 * 16
+        assert min(growth(300), growth(300)) < 300 * 16
     finally:
         tracemalloc.stop()
         gc.enable()

@@ -7,8 +7,9 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-import tfckpt
 import torch
+
+import tfckpt
 
 GRID = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 UNALIGNED = np.frombuffer(b"\0" + GRID.tobytes(), np.float32, offset=1)
@@ -260,7 +261,7 @@ def test_writer_publishes_only_on_a_clean_exit(tmp_path):
     with tfckpt.Writer(tmp_path / "m", overwrite=True) as writer:
         writer.add("new", 2)
         writer.abort()
-    with pytest.warns(ResourceWarning, match="commit"):
+    with pytest.warns(RuntimeWarning, match="commit"):
         tfckpt.Writer(tmp_path / "m", overwrite=True).add("dropped", 3)
     assert sorted(os.listdir(tmp_path)) == files
     assert list(tfckpt.load(tmp_path / "m")) == ["old"]

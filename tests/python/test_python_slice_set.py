@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 import tfckpt
 
 PARTS = {"0,2:-": np.s_[:2], "2,2:0,3": np.s_[2:, :3], "3,1:3,2": np.s_[3:, 3:]}

@@ -89,8 +89,8 @@ static PyObject *base_for(tfckpt_py_bases *bases, tfckpt_memory *memory, bool bo
                                           : tfckpt_py_wrap_writable(&MEMORY, memory);
 }
 
-PyObject *tfckpt_py_from_shared(tfckpt_py_bases *bases, tfckpt_array *array, size_t rank,
-                                const int64_t *shape) {
+static PyObject *take_over(tfckpt_py_bases *bases, tfckpt_array *array, size_t rank,
+                           const int64_t *shape) {
   tfckpt_dtype dtype = array->tensor->dtype;
   tfckpt_memory *memory = array->memory;
   array->memory = NULL;
@@ -106,6 +106,13 @@ PyObject *tfckpt_py_from_shared(tfckpt_py_bases *bases, tfckpt_array *array, siz
   if (numbers && PyArray_SetBaseObject((PyArrayObject *)numbers, Py_NewRef(base)))
     Py_CLEAR(numbers);
   return numbers;
+}
+
+PyObject *tfckpt_py_from_shared(tfckpt_py_bases *bases, tfckpt_array *array, size_t rank,
+                                const int64_t *shape) {
+  PyObject *result = take_over(bases, array, rank, shape);
+  return result ? result
+                : tfckpt_py_blame((tfckpt_bytes){array->tensor->name, array->tensor->name_size});
 }
 
 void tfckpt_py_bases_end(tfckpt_py_bases *bases) {

@@ -79,6 +79,16 @@ PyObject *tfckpt_py_fail(const char *class_name, const char *format, ...) {
   return raise_error(class_name, message, 0);
 }
 
+PyObject *tfckpt_py_blame(tfckpt_bytes name) {
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  Py_XDECREF(
+      tfckpt_py_call_python("tfckpt._errors", "blame", "(ON)", error, tfckpt_py_from_bytes(name)));
+  PyErr_Restore(type, error, traceback);
+  return NULL;
+}
+
 static const char *class_of(tfckpt_status status) {
   switch (status) {
     case TFCKPT_INVALID_ARGUMENT: return "InvalidArgumentError";

@@ -10,8 +10,12 @@ bool tfckpt_py_bytes(tfckpt_py_call *call, PyObject *text, tfckpt_bytes *out) {
       return true;
     }
     PyErr_Clear();
-    text = tfckpt_py_keep(call, PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape"));
-    if (!text) return false;
+    PyObject *encoded = PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape");
+    if (!encoded) {
+      PyErr_Clear();
+      return tfckpt_py_fail("InvalidArgumentError", "%.80R cannot be encoded as UTF-8", text);
+    }
+    if (!(text = tfckpt_py_keep(call, encoded))) return false;
   }
   if (!PyBytes_Check(text))
     return tfckpt_py_fail("WrongTypeError", "expected str or bytes, not %.80R", text);

@@ -13,8 +13,7 @@ const int64_t *tfckpt_py_int64s(PyObject *object, size_t *count) {
 }
 
 /* A private copy of the array keeps its elements alive, whatever happens to the original. */
-static bool describe_strings(tfckpt_py_call *call, PyObject *name, PyArrayObject *array,
-                             tfckpt_input *out) {
+static bool describe_strings(tfckpt_py_call *call, PyArrayObject *array, tfckpt_input *out) {
   size_t count = (size_t)PyArray_SIZE(array), variants = 0;
   PyObject *copy = tfckpt_py_keep(call, PyArray_NewCopy(array, NPY_CORDER));
   tfckpt_bytes *strings = copy ? tfckpt_py_scratch(call, count, sizeof *strings) : NULL;
@@ -22,17 +21,12 @@ static bool describe_strings(tfckpt_py_call *call, PyObject *name, PyArrayObject
   PyObject **items = tfckpt_py_array_data(copy);
   for (size_t i = 0; i < count; i++) {
     PyObject *item = items[i] ? items[i] : Py_None;
-    if (!PyBytes_CheckExact(item) && !PyUnicode_CheckExact(item)) {
-      if (!PyBytes_Check(item) && !PyUnicode_Check(item))
-        return tfckpt_py_fail("WrongTypeError",
-                              "tensor %R: an array of objects must hold str or bytes, not %R", name,
-                              Py_TYPE(item));
+    if (!PyBytes_CheckExact(item) && !PyUnicode_CheckExact(item))
       variants += PyObject_TypeCheck(item, (PyTypeObject *)tfckpt_py_variant);
-    }
     if (!tfckpt_py_bytes(call, item, &strings[i])) return false;
   }
   if (variants && variants < count)
-    return tfckpt_py_fail("WrongTypeError", "tensor %R mixes variants and strings", name);
+    return tfckpt_py_fail("WrongTypeError", "it mixes variants and strings");
   if (count) out->dtype = variants ? TFCKPT_VARIANT : TFCKPT_STRING;
   out->data = strings;
   out->strides = NULL;
@@ -66,7 +60,8 @@ bool tfckpt_py_input(tfckpt_py_call *call, PyObject *name, PyObject *value, tfck
   out->data = PyArray_DATA(array);
   out->strides = PyArray_IS_C_CONTIGUOUS(array) ? NULL : PyArray_STRIDES(array);
   out->big_endian = PyArray_ISBYTESWAPPED(array);
-  return PyArray_TYPE(array) != NPY_OBJECT || describe_strings(call, name, array, out);
+  return PyArray_TYPE(array) != NPY_OBJECT || describe_strings(call, array, out) ||
+         tfckpt_py_blame(text);
 }
 
 size_t tfckpt_py_lengths(size_t rank, const int64_t *shape, const tfckpt_extent *slice,

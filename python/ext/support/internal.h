@@ -23,6 +23,9 @@ PyObject *tfckpt_py_wrap_writable(const tfckpt_py_kind *kind, void *pointer);
 /* Calls a function of one of the package's modules. `format` builds a tuple, as Py_BuildValue. */
 PyObject *tfckpt_py_call_python(const char *module, const char *function, const char *format, ...);
 
+/* Names a tensor in the tfckpt.Error that is set. Returns NULL. */
+PyObject *tfckpt_py_blame(tfckpt_bytes name);
+
 const tfckpt_storage *tfckpt_py_storage(tfckpt_py_call *call, PyObject *filesystem);
 
 /* The class tfckpt.Variant. */
