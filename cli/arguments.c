@@ -83,6 +83,8 @@ static tfckpt_status take_option(parser *p, const char *word, const char *value,
     return cli_refuse(err, "%s takes no value, but was given '%s'", word, value);
   if (option->type != CLI_FLAG && (!value || !*value))
     return cli_refuse(err, "%s needs a value: %s %s", word, word, option->argument);
+  if (section->group == CLI_OUTPUT && value && !strcmp(value, "-"))
+    return cli_refuse(err, "%s takes a path; it cannot write to standard output", word);
   if (value && option->type != CLI_LIST) {
     const char *earlier = cli_text(p->call, option->name);
     if (earlier && strcmp(earlier, value) != 0)
@@ -100,8 +102,10 @@ static tfckpt_status take_option(parser *p, const char *word, const char *value,
 static tfckpt_status take_operand(parser *p, const char *word, tfckpt_error *err) {
   const cli_command *command = p->call->command;
   if (p->call->operand_count == command->max_operands)
-    return cli_refuse(err, "%s takes %s, so '%s' is one too many", command->name, command->operands,
-                      word);
+    return cli_refuse(
+        err, "%s takes %s, so '%s' is one too many%s", command->name, command->operands, word,
+        cli_has_group(command, CLI_OUTPUT) && !cli_flag(p->call, "output") ? "; a target follows -o"
+                                                                           : "");
   cli_add_operand(p->call, word);
   return TFCKPT_OK;
 }

@@ -33,6 +33,8 @@ static tfckpt_status find_command(const char *name, const cli_command **out, tfc
   *out = NULL;
   for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++)
     if (!strcmp(name, synonyms[i][0])) guess.best = synonyms[i][1];
+  if (*name == '-')
+    return cli_refuse(err, "the command comes before %s; 'tfckpt --help' lists them", name);
   if (guess.best) return cli_refuse(err, "no command '%s'; did you mean %s?", name, guess.best);
   if (!access(name, F_OK))
     return cli_refuse(err, "the command comes first, as in: tfckpt ls %s", name);

@@ -80,7 +80,7 @@ const cli_command cli_command_ls = {
     .summary = "list names, dtypes, shapes and sizes",
     .description =
         "Reads no weights, so it is quick at any size and works when only the index is there.",
-    .groups = CLI_SELECT | CLI_JSON,
+    .groups = CLI_OPEN | CLI_SELECT | CLI_JSON,
     .options =
         (const cli_option[]){
             {"slices", NULL, "list the stored slices, and draw them and any holes", CLI_FLAG}, {0}},
