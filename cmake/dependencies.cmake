@@ -60,3 +60,10 @@ tfckpt_require(
   jansson jansson.h   libjansson-dev
   md      sha256.h    libmd-dev
 )
+
+# libcurl is loaded when it is first needed, so only its header is needed here.
+tfckpt_optional(REMOTE "reading URLs"
+  dl      curl/curl.h libcurl4-openssl-dev
+  expat   expat.h     libexpat1-dev
+  jansson jansson.h   libjansson-dev
+)

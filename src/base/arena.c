@@ -98,14 +98,17 @@ char *tfckpt_arena_string(tfckpt_arena *arena, tfckpt_bytes bytes) {
 }
 
 char *tfckpt_arena_printf(tfckpt_arena *arena, const char *format, ...) {
+  char short_text[256];
   va_list args;
   va_start(args, format);
-  int length = vsnprintf(NULL, 0, format, args);
+  size_t length = (size_t)vsnprintf(short_text, sizeof short_text, format, args);
   va_end(args);
-  char *text = length < 0 ? NULL : take(arena, (size_t)length + 1, 1);
+  if (length < sizeof short_text)
+    return tfckpt_arena_string(arena, tfckpt_span(short_text, length));
+  char *text = length < INT64_MAX ? take(arena, length + 1, 1) : NULL;
   if (!text) return NULL;
   va_start(args, format);
-  vsnprintf(text, (size_t)length + 1, format, args);
+  vsnprintf(text, length + 1, format, args);
   va_end(args);
   return text;
 }

@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -104,6 +105,14 @@ void tfckpt_pages_advise(void *memory, size_t size) {
   if (size < before + TFCKPT_HUGE_PAGE) return;
   size_t whole = (size - before) / TFCKPT_HUGE_PAGE * TFCKPT_HUGE_PAGE;
   madvise((char *)memory + before, whole, MADV_HUGEPAGE);
+}
+
+void *tfckpt_library_open(const char *name, const char *rival) {
+  int flags = RTLD_NOW;
+#ifdef RTLD_DEEPBIND
+  if (dlsym(RTLD_DEFAULT, rival)) flags |= RTLD_DEEPBIND;
+#endif
+  return dlopen(name, flags);
 }
 
 int tfckpt_file_preallocate(int fd, uint64_t size) {

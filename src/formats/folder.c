@@ -45,8 +45,9 @@ static tfckpt_status resolve_latest(tfckpt_opening *opening, tfckpt_file *file, 
   if (*out) return TFCKPT_OK;
   const char *named = state->latest.path;
   tfckpt_error_set(
-      err, TFCKPT_NOT_FOUND, "the state file %s names the checkpoint '%.300s', which is %s",
-      file->path, named,
+      err, TFCKPT_NOT_FOUND, "the state file %s names the checkpoint '%.*s', which is %s",
+      file->path, (int)TFCKPT_MIN(strcspn(named, tfckpt_path_is_url(named) ? "?@" : ""), 300),
+      named,
       tfckpt_path_is_url(named) ? "not in its folder (to fetch the URL, give it as the path)"
                                 : "absent (its index or file is missing)");
   tfckpt_append_candidates(opening, folder, err);
@@ -219,6 +220,7 @@ tfckpt_status tfckpt_list_checkpoints(const char *folder, const tfckpt_open_opti
   tfckpt_listing listing = {0};
   tfckpt_paths found = {0};
   tfckpt_status st = tfckpt_opening_begin(&opening, folder, options, err);
+  folder = opening.path;
   if (!st) st = try_in_folder(&opening, folder, TFCKPT_STATE_FILE, &state, err);
   if (!st)
     st = state ? list_recorded(&opening, folder, state, &found, err)
@@ -241,6 +243,7 @@ tfckpt_status tfckpt_latest_checkpoint(const char *folder, const char *state_nam
   tfckpt_state state;
   const char *latest = NULL;
   tfckpt_status st = tfckpt_opening_begin(&opening, folder, options, err);
+  folder = opening.path;
   if (!st)
     st = try_in_folder(&opening, folder, state_name ? state_name : TFCKPT_STATE_FILE, &file, err);
   if (!st && (!file || holds_tensors(file)))

@@ -8,7 +8,10 @@
 /* One call to open something. */
 typedef struct tfckpt_opening {
   tfckpt_store *store; /* NULL when opening memory */
+  const char *path;    /* what was asked for, without any secrets in it */
   tfckpt_open_options options;
+  tfckpt_file *found; /* what the prefix `found_for` last led to, so as not to fetch it twice */
+  const char *found_for;
   tfckpt_watch watch, *outer_watch;
   tfckpt_arena arena; /* freed when the call returns */
 } tfckpt_opening;

@@ -10,11 +10,15 @@ tfckpt_status tfckpt_opening_begin(tfckpt_opening *opening, const char *path,
   if (options) opening->options = *options;
   tfckpt_watch_init(&opening->watch, opening->options.run);
   opening->outer_watch = tfckpt_watch_enter(&opening->watch);
-  return path ? tfckpt_store_for(path, &opening->options, &opening->store, err) : TFCKPT_OK;
+  if (!path) return TFCKPT_OK;
+  TFCKPT_TRY(tfckpt_store_for(path, &opening->options, &opening->store, err));
+  opening->path = opening->store->path ? opening->store->path : path;
+  return TFCKPT_OK;
 }
 
 void tfckpt_opening_end(tfckpt_opening *opening) {
   tfckpt_watch_leave(opening->outer_watch);
+  tfckpt_file_close(opening->found);
   tfckpt_store_close(opening->store);
   tfckpt_arena_free(&opening->arena);
 }
@@ -71,8 +75,9 @@ tfckpt_status tfckpt_open(const char *path, const tfckpt_open_options *options, 
                           tfckpt_error *err) {
   tfckpt_opening opening;
   *out = NULL;
-  tfckpt_status st = tfckpt_opening_begin(&opening, path, options, err);
-  if (!st) st = open_path(&opening, path ? path : "", out, err);
+  tfckpt_status st = tfckpt_opening_begin(&opening, path ? path : "", options, err);
+  if (!st)
+    st = tfckpt_store_explain(opening.store, open_path(&opening, opening.path, out, err), err);
   tfckpt_opening_end(&opening);
   return st;
 }

@@ -15,14 +15,39 @@ static tfckpt_status try_suffixed(tfckpt_opening *opening, const char *prefix, c
   return *suffix && cause.system_error == ENAMETOOLONG ? TFCKPT_OK : tfckpt_error_copy(err, &cause);
 }
 
-tfckpt_status tfckpt_find_literal(tfckpt_opening *opening, const char *prefix, tfckpt_file **out,
-                                  tfckpt_error *err) {
+/* The usual V1 pattern says what its first shard is called, so it needs no listing. */
+static tfckpt_status try_first_shard(tfckpt_opening *opening, const char *pattern,
+                                     tfckpt_file **out, tfckpt_error *err) {
+  const char *marks = strstr(tfckpt_path_name(pattern), "-\?\?\?\?\?-of-");
+  if (!marks) return TFCKPT_OK;
+  char *path = tfckpt_arena_string(&opening->arena, tfckpt_text(pattern));
+  if (!path) return tfckpt_no_memory(err);
+  memset(path + (marks - pattern) + 1, '0', 5);
+  return tfckpt_store_try(opening->store, path, out, err);
+}
+
+static tfckpt_status search(tfckpt_opening *opening, const char *prefix, tfckpt_file **out,
+                            tfckpt_error *err) {
   /* As in TensorFlow, P.index comes before a file named P. */
+
   TFCKPT_TRY(try_suffixed(opening, prefix, TFCKPT_INDEX_SUFFIX, out, err));
   if (!*out) TFCKPT_TRY(try_suffixed(opening, prefix, "", out, err));
   for (const tfckpt_format_ops *const *ops = tfckpt_formats; !*out && *ops; ops++)
     if ((*ops)->index_suffix && *ops != &tfckpt_tf_v2_format)
       TFCKPT_TRY(try_suffixed(opening, prefix, (*ops)->index_suffix, out, err));
+  return *out ? TFCKPT_OK : try_first_shard(opening, prefix, out, err);
+}
+
+tfckpt_status tfckpt_find_literal(tfckpt_opening *opening, const char *prefix, tfckpt_file **out,
+                                  tfckpt_error *err) {
+  if (!opening->found || strcmp(prefix, opening->found_for) != 0) {
+    tfckpt_file_close(opening->found);
+    opening->found = NULL;
+    if (!(opening->found_for = tfckpt_arena_string(&opening->arena, tfckpt_text(prefix))))
+      return tfckpt_no_memory(err);
+    TFCKPT_TRY(search(opening, prefix, &opening->found, err));
+  }
+  *out = opening->found ? tfckpt_file_retain(opening->found) : NULL;
   return TFCKPT_OK;
 }
 

@@ -11,7 +11,7 @@ static bool zeros_at(tfckpt_file *file, uint64_t offset, uint64_t size) {
 /* Whether the extent is all zeros, or they begin in it and go on to the end of the file. */
 static bool is_zero_filled(tfckpt_file *file, const tfckpt_check *check) {
   uint64_t size = TFCKPT_MIN(check->size, PROBE_SIZE), end = check->offset + check->size;
-  uint64_t tail = TFCKPT_MIN(file->size, PROBE_SIZE), last = TFCKPT_MIN(size, 16);
+  uint64_t last = TFCKPT_MIN(size, 16), tail = TFCKPT_MIN(file->size - (end - last), PROBE_SIZE);
   if (!size || !zeros_at(file, end - last, last)) return false;
   return zeros_at(file, file->size - tail, tail) ||
          (zeros_at(file, check->offset, size) && zeros_at(file, end - size, size) &&

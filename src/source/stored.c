@@ -20,8 +20,10 @@ static pthread_mutex_t *lock_for(tfckpt_stored *stored, const void *address) {
 static tfckpt_status open_shard(tfckpt_stored *stored, tfckpt_shard *shard, tfckpt_error *err) {
   tfckpt_file *file = NULL;
   if (stored->store) TFCKPT_TRY(tfckpt_store_try(stored->store, shard->path, &file, err));
-  if (!file)
-    return tfckpt_fail(err, TFCKPT_NOT_FOUND, "the data file (shard) %s is missing", shard->path);
+  if (!file) {
+    tfckpt_error_set(err, TFCKPT_NOT_FOUND, "the data file (shard) %s is missing", shard->path);
+    return tfckpt_store_explain(stored->store, TFCKPT_NOT_FOUND, err);
+  }
   tfckpt_sample sample;
   const char *stand_in = NULL;
   if (file->size != shard->needed && !tfckpt_sample_take(file, &sample, NULL))

@@ -2,7 +2,7 @@
 
 #include "tensor/copy.h"
 
-#define MEMORY_BUDGET (40 * TFCKPT_MIB) /* for the chunks of all threads together */
+#define MEMORY_BUDGET (32 * TFCKPT_MIB) /* for the chunks of all threads together */
 #define WORK_PER_THREAD TFCKPT_MIB      /* less is not worth starting one */
 #define REGION_WEIGHT 256               /* what handling a region costs, as if in bytes */
 /* A thread takes this much in a row, so that threads seldom fault on one huge page. */
@@ -233,7 +233,10 @@ static unsigned choose_threads(const plan *work) {
   bool distant = work->sweep->source->distant;
   uint64_t useful =
       distant ? work->steps : (work->bytes + work->sweep->count * REGION_WEIGHT) / WORK_PER_THREAD;
-  uint64_t affordable = TFCKPT_MAX(MEMORY_BUDGET / work->largest_chunk, 2);
+  /* A load reads straight into its arrays, so waiting for a server costs it no memory. */
+  uint64_t affordable = distant && !work->sweep->visit
+                            ? UINT64_MAX
+                            : TFCKPT_MAX(MEMORY_BUDGET / work->largest_chunk, 2);
   useful = TFCKPT_MIN(TFCKPT_MIN(useful, work->steps), affordable);
   if (useful <= 1) return 1;
   unsigned allowed = tfckpt_pass_threads(work->pass, distant);

@@ -10,7 +10,7 @@
  * Other files are reopened for each use. */
 static inline bool tfckpt_descriptor_may_stay(int fd) {
   struct rlimit limit;
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2;
+  return fd < 16 || (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2);
 }
 
 #endif

@@ -24,6 +24,7 @@ struct tfckpt_file {
   _Atomic size_t references;
   const char *path; /* for messages */
   uint64_t size;
+  uint64_t version;      /* a hash of its time or its ETag; 0 if it has neither */
   const uint8_t *memory; /* all of it, if it is in memory or mapped */
 };
 
@@ -64,7 +65,7 @@ void tfckpt_listing_free(tfckpt_listing *listing);
 
 typedef struct tfckpt_store tfckpt_store;
 
-/* Messages of both name the path. */
+/* Messages name the path. */
 typedef struct tfckpt_store_ops {
   /* TFCKPT_NOT_FOUND if there is no file of that name, though there may be a folder. */
   tfckpt_status (*open)(tfckpt_store *store, const char *path, tfckpt_file **out,
@@ -72,12 +73,17 @@ typedef struct tfckpt_store_ops {
   /* TFCKPT_NOT_FOUND if there is no such folder, or the store cannot list. */
   tfckpt_status (*list)(tfckpt_store *store, const char *folder, tfckpt_listing *out,
                         tfckpt_error *err);
+  /* Optional. Where a store cannot tell an absent file from one that it may not read, adds that to
+   * a TFCKPT_NOT_FOUND that is final, and returns the status to report. */
+  tfckpt_status (*explain_absence)(tfckpt_store *store, tfckpt_error *err);
   void (*close)(tfckpt_store *store);
 } tfckpt_store_ops;
 
 struct tfckpt_store {
   const tfckpt_store_ops *ops;
   _Atomic size_t references;
+  /* The path that it was made for, if that had secrets in it, without them; otherwise NULL. */
+  const char *path;
   /* A request costs milliseconds, so make few, large ones, many at a time, and none on spec. */
   bool distant;
 };
@@ -88,6 +94,7 @@ tfckpt_status tfckpt_store_for(const char *path, const tfckpt_open_options *opti
 tfckpt_status tfckpt_local_store_new(bool map, tfckpt_store **out, tfckpt_error *err);
 tfckpt_status tfckpt_callback_store_new(const struct tfckpt_storage *callbacks, tfckpt_store **out,
                                         tfckpt_error *err);
+tfckpt_status tfckpt_remote_store_new(const char *url, tfckpt_store **out, tfckpt_error *err);
 tfckpt_store *tfckpt_store_retain(tfckpt_store *store);
 void tfckpt_store_close(tfckpt_store *store);
 
@@ -96,7 +103,14 @@ static inline tfckpt_status tfckpt_store_open(tfckpt_store *store, const char *p
   return store->ops->open(store, path, out, err);
 }
 
-/* The same, but an absent file is no failure: it leaves `*out` NULL. */
+/* Yields `status`, or for a TFCKPT_NOT_FOUND whatever better one the store knows. */
+static inline tfckpt_status tfckpt_store_explain(tfckpt_store *store, tfckpt_status status,
+                                                 tfckpt_error *err) {
+  bool can = status == TFCKPT_NOT_FOUND && store && store->ops->explain_absence;
+  return can ? store->ops->explain_absence(store, err) : status;
+}
+
+/* Opens a file, but an absent one is no failure: it leaves `*out` NULL. */
 tfckpt_status tfckpt_store_try(tfckpt_store *store, const char *path, tfckpt_file **out,
                                tfckpt_error *err);
 

@@ -72,6 +72,8 @@ static tfckpt_status attach(local_file *local, bool map, tfckpt_error *err) {
   if (!S_ISREG(local->opened.st_mode))
     return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "%s is a pipe or a device, not a file", path);
   local->file.size = (uint64_t)local->opened.st_size;
+  local->file.version =
+      tfckpt_mix((uint64_t)local->opened.st_mtim.tv_sec) + (uint64_t)local->opened.st_mtim.tv_nsec;
 
   if (map && local->file.size) {
     void *memory = mmap(NULL, local->file.size, PROT_READ, MAP_PRIVATE, local->fd, 0);
@@ -128,7 +130,8 @@ static void close_store(tfckpt_store *store) {
 }
 
 tfckpt_status tfckpt_local_store_new(bool map, tfckpt_store **out, tfckpt_error *err) {
-  static const tfckpt_store_ops OPS = {open_local, list_local, close_store};
+  static const tfckpt_store_ops OPS = {
+      .open = open_local, .list = list_local, .close = close_store};
   local_store *local = malloc(sizeof *local);
   if (!local) return tfckpt_no_memory(err);
   *local = (local_store){{.ops = &OPS, .references = 1}, map};

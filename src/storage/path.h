@@ -16,6 +16,7 @@ static inline char *tfckpt_path_folder(tfckpt_arena *arena, const char *path) {
 }
 
 static inline char *tfckpt_path_join(tfckpt_arena *arena, const char *folder, const char *name) {
+  if (!strcmp(folder, ".")) folder = "";
   bool bare = !*folder || tfckpt_ends_with(tfckpt_text(folder), "/");
   return tfckpt_arena_printf(arena, "%s%s%s", folder, bare ? "" : "/", name);
 }

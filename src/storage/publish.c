@@ -26,8 +26,7 @@ tfckpt_status tfckpt_target_check(const char *target, tfckpt_error *err) {
   const char *name = tfckpt_path_name(target);
   if (tfckpt_path_is_url(target))
     return tfckpt_fail(err, TFCKPT_UNSUPPORTED,
-                       "%s: a URL cannot be a target; write to a local path and upload that",
-                       target);
+                       "a URL cannot be a target; write to a local path and upload that");
   if (!*name || !strcmp(name, ".") || !strcmp(name, ".."))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "the target '%s' has no name; give one, as in folder/model", target);

@@ -5,10 +5,13 @@
 tfckpt_status tfckpt_sample_take(tfckpt_file *file, tfckpt_sample *sample, tfckpt_error *err) {
   sample->file = file;
   sample->head = tfckpt_span(sample->head_bytes, TFCKPT_MIN(file->size, sizeof sample->head_bytes));
-  sample->tail = tfckpt_span(sample->tail_bytes, TFCKPT_MIN(file->size, sizeof sample->tail_bytes));
   TFCKPT_TRY(tfckpt_file_read(file, 0, sample->head.size, sample->head_bytes, err));
-  return tfckpt_file_read(file, file->size - sample->tail.size, sample->tail.size,
-                          sample->tail_bytes, err);
+  size_t size = TFCKPT_MIN(file->size, sizeof sample->tail_bytes);
+  bool in_head = file->size == sample->head.size;
+  sample->tail =
+      tfckpt_span(in_head ? sample->head_bytes + file->size - size : sample->tail_bytes, size);
+  return in_head ? TFCKPT_OK
+                 : tfckpt_file_read(file, file->size - size, size, sample->tail_bytes, err);
 }
 
 static bool has_at(const tfckpt_sample *sample, size_t offset, tfckpt_bytes magic) {

@@ -4,9 +4,14 @@
 tfckpt_status tfckpt_store_for(const char *path, const tfckpt_open_options *options,
                                tfckpt_store **out, tfckpt_error *err) {
   if (options->storage) return tfckpt_callback_store_new(options->storage, out, err);
-  if (tfckpt_path_is_url(path))
-    return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "%s: only local files can be read", path);
-  return tfckpt_local_store_new(options->map, out, err);
+  if (!tfckpt_path_is_url(path)) return tfckpt_local_store_new(options->map, out, err);
+#ifdef TFCKPT_HAVE_REMOTE
+  return tfckpt_remote_store_new(path, out, err);
+#else
+  return tfckpt_fail(
+      err, TFCKPT_UNSUPPORTED,
+      "this build cannot read URLs; build with libcurl, Expat and Jansson installed");
+#endif
 }
 
 tfckpt_store *tfckpt_store_retain(tfckpt_store *store) {
