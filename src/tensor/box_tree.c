@@ -286,10 +286,11 @@ tfckpt_status tfckpt_box_tree_cover(const tfckpt_box_tree *tree, const tfckpt_ex
   if (!tree->rank) return tfckpt_fail(err, TFCKPT_INCOMPLETE, "its value is missing");
   tfckpt_extent hole[TFCKPT_MAX_RANK];
   find_hole(tree, box, hits, hole);
-  return tfckpt_fail(err, TFCKPT_INCOMPLETE,
-                     "values are missing in rows %" PRId64 " to %" PRId64
-                     ": no stored slice holds %s",
-                     hole[0].start, end_of(hole[0]) - 1, TFCKPT_SLICE_TEXT(tree->rank, hole));
+  tfckpt_error_set(err, TFCKPT_INCOMPLETE, "values are missing in row%s %" PRId64,
+                   tfckpt_plural((uint64_t)hole->length), hole->start);
+  if (hole->length > 1) tfckpt_error_append(err, " to %" PRId64, end_of(*hole) - 1);
+  tfckpt_error_append(err, ": no stored slice holds %s", TFCKPT_SLICE_TEXT(tree->rank, hole));
+  return TFCKPT_INCOMPLETE;
 }
 
 void tfckpt_box_tree_free(tfckpt_box_tree *tree) {

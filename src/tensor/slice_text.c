@@ -1,6 +1,4 @@
 /* The text forms of slices and shapes. */
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "tensor/box.h"
@@ -121,7 +119,10 @@ static tfckpt_status parse_tensorflow(const char *text, size_t rank, const int64
                                       tfckpt_extent *slice, tfckpt_error *err) {
   tfckpt_extent box[TFCKPT_MAX_RANK];
   size_t found;
-  TFCKPT_TRY(tfckpt_slice_parse(text, &found, slice, err));
+  tfckpt_status st = tfckpt_slice_parse(text, &found, slice, err);
+  if (st == TFCKPT_INVALID_ARGUMENT)
+    tfckpt_error_append(err, "; NumPy's form goes in brackets, as in [0:2, :]");
+  if (st) return st;
   if (found != rank)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "slice '%.300s' has rank %zu, but shape %s has rank %zu", text, found,
@@ -162,31 +163,43 @@ tfckpt_status tfckpt_spec_parse(const char *text, size_t *rank, int64_t *shape,
   return tfckpt_context(err, st, "shape-and-slice spec '%s'", text);
 }
 
-/* Appends as snprintf would, to text whose full length so far is `*length`. */
-TFCKPT_PRINTF(4, 5)
-static void print(char *out, size_t size, size_t *length, const char *format, ...) {
-  bool room = *length < size;
-  va_list args;
-  va_start(args, format);
-  *length +=
-      (size_t)vsnprintf(room ? out + *length : NULL, room ? size - *length : 0, format, args);
-  va_end(args);
+/* Text that is cut to fit, as snprintf cuts it. Listings print millions, so stdio is too slow. */
+typedef struct printer {
+  char *out;
+  size_t size, length;
+} printer;
+
+static void print(printer *p, const char *text) {
+  for (; *text; text++, p->length++)
+    if (p->length + 1 < p->size) p->out[p->length] = *text;
+  if (p->size) p->out[TFCKPT_MIN(p->length, p->size - 1)] = '\0';
+}
+
+static void print_number(printer *p, const char *before, int64_t number) {
+  char digits[24] = {0}, *first = digits + sizeof digits - 1;
+  uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+  do *--first = (char)('0' + rest % 10);
+  while (rest /= 10);
+  if (number < 0) *--first = '-';
+  print(p, before);
+  print(p, first);
 }
 
 size_t tfckpt_spec_print(size_t rank, const int64_t *shape, const tfckpt_extent *slice, char *out,
                          size_t size) {
-  size_t length = 0;
-  if (size) *out = '\0';
-  for (size_t i = 0; shape && i < rank; i++) print(out, size, &length, "%" PRId64 " ", shape[i]);
+  printer p = {out, size, 0};
+  print(&p, "");
+  for (size_t i = 0; shape && i < rank; i++) print_number(&p, i ? " " : "", shape[i]);
   for (size_t i = 0; i < rank; i++) {
-    const char *separator = i ? ":" : "";
-    if (!slice || (slice[i].length == TFCKPT_WHOLE && !slice[i].start))
-      print(out, size, &length, "%s-", separator);
-    else
-      print(out, size, &length, "%s%" PRId64 ",%" PRId64, separator, slice[i].start,
-            slice[i].length);
+    print(&p, i ? ":" : shape ? " " : "");
+    if (!slice || (slice[i].length == TFCKPT_WHOLE && !slice[i].start)) {
+      print(&p, "-");
+    } else {
+      print_number(&p, "", slice[i].start);
+      print_number(&p, ",", slice[i].length);
+    }
   }
-  return length;
+  return p.length;
 }
 
 size_t tfckpt_slice_print(size_t rank, const tfckpt_extent *slice, char *out, size_t size) {
@@ -194,12 +207,11 @@ size_t tfckpt_slice_print(size_t rank, const tfckpt_extent *slice, char *out, si
 }
 
 size_t tfckpt_shape_print(size_t rank, const int64_t *shape, char *out, size_t size) {
-  size_t length = 0;
-  print(out, size, &length, "[");
-  for (size_t i = 0; i < rank; i++)
-    print(out, size, &length, "%s%" PRId64, i ? ", " : "", shape[i]);
-  print(out, size, &length, "]");
-  return length;
+  printer p = {out, size, 0};
+  print(&p, "[");
+  for (size_t i = 0; i < rank; i++) print_number(&p, i ? ", " : "", shape[i]);
+  print(&p, "]");
+  return p.length;
 }
 
 const char *tfckpt_shape_text(size_t rank, const int64_t *shape, tfckpt_short_text *out) {
