@@ -33,6 +33,7 @@
 #include "tfckpt/read.h"
 #include "tfckpt/write.h"
 #include "tfckpt/edit.h"
+#include "tfckpt/compare.h"
 #include "tfckpt/text.h"
 #include "tfckpt/graph.h"
 #include "tfckpt/elasticdl.h"
