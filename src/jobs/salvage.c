@@ -158,6 +158,7 @@ static tfckpt_status add_patchwork(rescue *job, const tfckpt_tensor *own,
   TFCKPT_TRY(tfckpt_view_add(job->view, job->own.source, own, &entry, err));
   tfckpt_derivation *from = entry->origin;
   from->compute = read_patchwork;
+  from->same_box = true;
   if (!(from->state = tfckpt_arena_copy(&job->view->arena, &patch, 1, sizeof patch)))
     return tfckpt_no_memory(err);
   if (!own->complete) TFCKPT_TRY(take_slices(job, entry, donor, err));

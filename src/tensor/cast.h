@@ -15,7 +15,7 @@ typedef struct tfckpt_cast_losses {
 bool tfckpt_can_cast(tfckpt_dtype from, tfckpt_dtype to);
 
 /* Rounds once, to nearest even, also from float to integer. To bool, all but zero is true. Adds
- * what was lost to `losses`, which may be NULL.
+ * what was lost to `losses`, which may be NULL. Any dtype casts to itself, as a copy.
  *
  * With `saturate`, and always in an integer dtype, an overflow becomes the nearest finite value, or
  * zero if it was NaN. Otherwise it becomes infinity, or NaN in a dtype that has only that. */

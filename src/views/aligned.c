@@ -1,16 +1,14 @@
 #include "views/aligned.h"
 
-#include "source/sweep.h"
-#include "source/view.h"
+#include "source/rows.h"
 #include "tensor/cast.h"
 #include "tfckpt/read.h"
 #include "views/key_match.h"
 #include "views/keyed.h"
 
-/* The more rows are wanted at once, the closer they lie, and the fewer reads they take. */
-#define GATHER_BYTES (2 * TFCKPT_MIB)
-#define MOST_GATHERED_ROWS (64 * TFCKPT_KIB)
-#define SKIPPED_BYTES (16 * TFCKPT_KIB) /* cheaper to read through than to read around */
+/* A job holds several chunks for each that it reads in step, so they are smaller than a lone one.
+ */
+enum { CHUNKS_IN_STEP = 8 };
 
 typedef struct alignment {
   tfckpt_source *reference, *other, *view;
@@ -22,84 +20,26 @@ typedef struct alignment {
 /* ---- Reading rows in another order ---- */
 
 typedef struct reordering {
+  tfckpt_derivation gathered; /* gives zeros for the rows that are absent */
+  const uint32_t *rows;
   tfckpt_source *reference;
   const tfckpt_tensor *values; /* the reference's */
-  const uint32_t *rows;
 } reordering;
 
-/* A row of the input, and its place in the request. */
-typedef struct move {
-  uint32_t row, place;
-} move;
-
-/* A radix sort by row; qsort would take longer than reading the rows. */
-static void sort_moves(move *moves, move *spare, size_t count) {
-  for (int shift = 0; shift < 32; shift += 8) {
-    size_t starts[UINT8_MAX + 2] = {0};
-    for (size_t i = 0; i < count; i++) starts[(moves[i].row >> shift & UINT8_MAX) + 1]++;
-    for (size_t i = 0; i < UINT8_MAX; i++) starts[i + 1] += starts[i];
-    for (size_t i = 0; i < count; i++)
-      spare[starts[moves[i].row >> shift & UINT8_MAX]++] = moves[i];
-    memcpy(moves, spare, count * sizeof *moves);
-  }
-}
-
-/* How many moves, from the first, one read should serve. */
-static size_t count_near(const move *moves, size_t count, uint64_t row_bytes, uint64_t most) {
-  size_t near = 1;
-  while (near < count && (moves[near].row - moves[near - 1].row - 1) * row_bytes <= SKIPPED_BYTES &&
-         (moves[near].row - moves->row + 1) * row_bytes <= most)
-    near++;
-  return near;
-}
-
-static tfckpt_status make_moves(const tfckpt_derivation *from, const tfckpt_request *request,
-                                const move *moves, size_t count, tfckpt_lane *lane,
-                                tfckpt_error *err) {
-  const tfckpt_tensor *input = from->input;
-  uint64_t row_elements = request->elements / (uint64_t)request->box->length;
-  size_t row_size = row_elements * tfckpt_dtype_size(input->dtype);
-  tfckpt_extent box[TFCKPT_MAX_RANK];
-  memcpy(box, request->box, input->rank * sizeof *box);
-  tfckpt_arena_mark mark = tfckpt_arena_here(&lane->scratch);
-  /* Strings outlast their read, so only those that are wanted may be read. */
-  uint64_t row_bytes = tfckpt_dtype_is_bytes(input->dtype) ? SKIPPED_BYTES + 1 : row_size;
-  for (size_t near; count; moves += near, count -= near) {
-    near = count_near(moves, count, row_bytes, tfckpt_chunk_bytes(from->source));
-    box[0] = (tfckpt_extent){moves->row, moves[near - 1].row - moves->row + 1};
-    tfckpt_request read = {input, box, (uint64_t)box[0].length * row_elements, NULL};
-    TFCKPT_TRY(tfckpt_source_read(from->source, &read, 1, lane, err));
-    for (size_t i = 0; i < near; i++)
-      memcpy((char *)request->data + moves[i].place * row_size,
-             (const char *)read.data + (moves[i].row - moves->row) * row_size, row_size);
-    tfckpt_arena_rewind(&lane->scratch, mark);
-  }
-  return TFCKPT_OK;
-}
-
-static tfckpt_status fill_from_reference(const reordering *order, const tfckpt_request *request,
-                                         tfckpt_lane *lane, tfckpt_error *err) {
-  tfckpt_request own = {order->values, request->box, request->elements, NULL};
-  tfckpt_dtype dtype = request->tensor->dtype;
-  if (dtype == own.tensor->dtype) own.data = request->data;
-  TFCKPT_TRY(tfckpt_source_read(order->reference, &own, 1, lane, err));
-  if (own.data != request->data)
-    tfckpt_cast(own.tensor->dtype, own.data, dtype, request->data, own.elements, false, NULL);
-  return TFCKPT_OK;
-}
-
-static tfckpt_status gather(const tfckpt_derivation *from, const tfckpt_request *request,
-                            tfckpt_lane *lane, tfckpt_error *err) {
+static tfckpt_status read_reordered(const tfckpt_derivation *from, const tfckpt_request *request,
+                                    tfckpt_lane *lane, tfckpt_error *err) {
   const reordering *order = from->state;
-  size_t wanted = (size_t)request->box->length, count = 0;
-  const uint32_t *rows = order->rows + request->box->start;
-  move *moves = tfckpt_arena_alloc(&lane->scratch, 2 * wanted, sizeof *moves);
-  if (!moves) return tfckpt_no_memory(err);
-  for (uint32_t i = 0; i < wanted; i++)
-    if (rows[i] != TFCKPT_NO_ROW) moves[count++] = (move){rows[i], i};
-  if (count < wanted) TFCKPT_TRY(fill_from_reference(order, request, lane, err));
-  sort_moves(moves, moves + wanted, count);
-  return make_moves(from, request, moves, count, lane, err);
+  TFCKPT_TRY(order->gathered.compute(&order->gathered, request, lane, err));
+  tfckpt_request own = {order->values, request->box, request->elements, NULL};
+  tfckpt_dtype own_dtype = own.tensor->dtype, dtype = request->tensor->dtype;
+  size_t count = (size_t)request->box->length, width = request->elements / count;
+  for (size_t i = 0; i < count; i++) {
+    if (order->rows[(size_t)request->box->start + i] != TFCKPT_NO_ROW) continue;
+    if (!own.data) TFCKPT_TRY(tfckpt_source_read(order->reference, &own, 1, lane, err));
+    tfckpt_cast(own_dtype, (char *)own.data + i * width * tfckpt_dtype_size(own_dtype), dtype,
+                (char *)request->data + i * width * tfckpt_dtype_size(dtype), width, false, NULL);
+  }
+  return TFCKPT_OK;
 }
 
 /* ---- Building the view ---- */
@@ -160,17 +100,17 @@ static bool can_align(const alignment *job, const tfckpt_keyed *own, const tfckp
 
 static tfckpt_status reorder(const alignment *job, tfckpt_entry *entry, const tfckpt_tensor *values,
                              const uint32_t *rows, tfckpt_error *err) {
+  tfckpt_arena *arena = &job->view->arena;
+  TFCKPT_TRY(tfckpt_view_gather(job->view, entry, rows, (uint64_t)values->shape[0], NULL, err));
   tfckpt_derivation *from = entry->origin;
-  reordering order = {job->reference, values, rows};
-  int64_t *tile = TFCKPT_NEW(&job->view->arena, int64_t, values->rank);
-  from->compute = gather;
-  from->state = tfckpt_arena_copy(&job->view->arena, &order, 1, sizeof order);
-  if (!tile || !from->state) return tfckpt_no_memory(err);
-  tfckpt_extent box[TFCKPT_MAX_RANK];
-  if (!tfckpt_box_of(values->rank, values->shape, NULL, box)) return TFCKPT_OK;
-  box[0].length = (int64_t)TFCKPT_MIN((uint64_t)box[0].length, MOST_GATHERED_ROWS);
-  for (size_t i = 0; i < values->rank; i++) tile[i] = 1;
-  tfckpt_tile_grow(values->rank, box, GATHER_BYTES / tfckpt_weigh(values, 1), tile);
+  reordering order = {*from, rows, job->reference, values};
+  from->compute = read_reordered;
+  if (!(from->state = tfckpt_arena_copy(arena, &order, 1, sizeof order)))
+    return tfckpt_no_memory(err);
+  if (!entry->tile) return TFCKPT_OK;
+  int64_t *tile = tfckpt_arena_copy(arena, entry->tile, values->rank, sizeof *tile);
+  if (!tile) return tfckpt_no_memory(err);
+  tile[0] = (int64_t)tfckpt_divide_up((uint64_t)tile[0], CHUNKS_IN_STEP);
   entry->tile = tile;
   return TFCKPT_OK;
 }
@@ -188,9 +128,11 @@ static tfckpt_status add_table(const alignment *job, const tfckpt_keyed *own,
   if (own->keys) TFCKPT_TRY(tfckpt_view_add(job->view, job->reference, own->keys, NULL, err));
   tfckpt_entry *entry;
   TFCKPT_TRY(tfckpt_view_add(job->view, job->other, other->values, &entry, err));
-  entry->tensor = *own->values;
-  entry->tensor.dtype = other->values->dtype;
-  return match.rows ? reorder(job, entry, own->values, match.rows, err) : TFCKPT_OK;
+  if (match.rows) TFCKPT_TRY(reorder(job, entry, own->values, match.rows, err));
+  entry->tensor.name = own->values->name;
+  entry->tensor.name_size = own->values->name_size;
+  entry->tensor.ids = own->values->ids;
+  return TFCKPT_OK;
 }
 
 static tfckpt_status fill_view(const alignment *job, tfckpt_error *err) {

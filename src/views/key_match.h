@@ -2,9 +2,8 @@
 #ifndef TFCKPT_VIEWS_KEY_MATCH_H
 #define TFCKPT_VIEWS_KEY_MATCH_H
 
-#include "source/source.h"
-
-#define TFCKPT_NO_ROW UINT32_MAX
+#include "tensor/dtype.h"
+#include "tensor/id_index.h"
 
 /* The keys of a table, in memory. */
 typedef struct tfckpt_keys {

@@ -201,6 +201,7 @@ static tfckpt_status collect_terms(tfckpt_source *view, tfckpt_source *const *so
       TFCKPT_TRY(admit(view, sources[i], sources[count - 1], options->run, &next.source, err));
     if (next.weight > 0) all->terms[all->count++] = next;
     all->total_weight += next.weight;
+    view->recipe = tfckpt_hash(tfckpt_span(&next.weight, sizeof next.weight), view->recipe);
   }
   return TFCKPT_OK;
 }
@@ -214,6 +215,7 @@ static tfckpt_status add_tensors(tfckpt_source *view, tfckpt_source *last, mean 
     if (kind != TFCKPT_KIND_FLOAT && kind != TFCKPT_KIND_COMPLEX) continue;
     tfckpt_derivation *from = entry->origin;
     from->compute = read_mean;
+    from->same_box = true;
     from->state = all;
     for (size_t j = 0; j < all->count; j++)
       tfckpt_entry_keep_step(entry, tfckpt_tensor_at(all->terms[j].source, i));
