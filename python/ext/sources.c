@@ -141,16 +141,44 @@ static PyObject *properties(PyObject *Py_UNUSED(module), PyObject *args) {
   return tfckpt_py_list(all, count, sizeof *all, from_property, NULL);
 }
 
-static PyObject *names(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *list_tensors(PyObject *args, PyObject *(*convert)(const tfckpt_tensor *)) {
   tfckpt_source *source;
   if (!PyArg_ParseTuple(args, "O&", tfckpt_py_to_source, &source)) return NULL;
   size_t count = tfckpt_tensor_count(source);
   PyObject *list = PyList_New((Py_ssize_t)count);
+  int collecting = PyGC_Disable(); /* so many new containers would set it off again and again */
   for (size_t i = 0; list && i < count; i++) {
-    PyObject *name = tfckpt_py_from_name(tfckpt_tensor_at(source, i));
-    if (!name || PyList_SetItem(list, (Py_ssize_t)i, name)) Py_CLEAR(list);
+    PyObject *item = convert(tfckpt_tensor_at(source, i));
+    if (!item || PyList_SetItem(list, (Py_ssize_t)i, item)) Py_CLEAR(list);
   }
+  if (collecting) PyGC_Enable();
   return list;
+}
+
+static PyObject *names(PyObject *Py_UNUSED(module), PyObject *args) {
+  return list_tensors(args, tfckpt_py_from_name);
+}
+
+static PyObject *dtype_of(const tfckpt_tensor *tensor) {
+  return PyUnicode_InternFromString(tfckpt_dtype_describe(tensor->dtype)->name);
+}
+
+static PyObject *dtypes(PyObject *Py_UNUSED(module), PyObject *args) {
+  return list_tensors(args, dtype_of);
+}
+
+static PyObject *from_size(const void *size, const void *Py_UNUSED(context)) {
+  return PyLong_FromLongLong(*(const int64_t *)size);
+}
+
+static PyObject *name_and_shape_of(const tfckpt_tensor *tensor) {
+  return Py_BuildValue(
+      "NN", tfckpt_py_from_name(tensor),
+      tfckpt_py_list(tensor->shape, tensor->rank, sizeof(int64_t), from_size, NULL));
+}
+
+static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *args) {
+  return list_tensors(args, name_and_shape_of);
 }
 
 static PyObject *contains(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -201,5 +229,6 @@ TFCKPT_PY_GROUP(sources, TFCKPT_PY_FUNCTION(open_path), TFCKPT_PY_FUNCTION(open_
                 TFCKPT_PY_FUNCTION(unite), TFCKPT_PY_FUNCTION(latest_checkpoint),
                 TFCKPT_PY_FUNCTION(list_checkpoints), TFCKPT_PY_FUNCTION(overview),
                 TFCKPT_PY_FUNCTION(properties), TFCKPT_PY_FUNCTION(names),
+                TFCKPT_PY_FUNCTION(dtypes), TFCKPT_PY_FUNCTION(shapes),
                 TFCKPT_PY_FUNCTION(contains), TFCKPT_PY_FUNCTION(describe),
                 TFCKPT_PY_FUNCTION(slices), TFCKPT_PY_FUNCTION(ids));

@@ -29,7 +29,7 @@ from ._native import version as __version__
 from ._save import Writer, dumps, save
 
 if TYPE_CHECKING:
-    from . import elasticdl
+    from . import elasticdl, train
     from ._compare import average, diff, stats
     from ._convert import convert, merge
     from ._federated import Aggregator, aggregate, describe
@@ -37,14 +37,14 @@ if TYPE_CHECKING:
     from ._slices import SliceSet, v1_max_bytes_per_element
     from ._summarize import summarize
     from ._table import EmbeddingTable
-    from ._train import (
+    from ._verify import verify
+    from .train import (
         latest_checkpoint,
         list_checkpoints,
         list_variables,
         load_checkpoint,
         load_variable,
     )
-    from ._verify import verify
 
 # These modules are imported when one of their names is first used.
 _LAZY = {
@@ -55,7 +55,8 @@ _LAZY = {
     "_slices": ("SliceSet", "v1_max_bytes_per_element"),
     "_summarize": ("summarize",),
     "_table": ("EmbeddingTable",),
-    "_train": (
+    "train": (
+        "train",
         "latest_checkpoint",
         "list_checkpoints",
         "list_variables",
@@ -110,6 +111,7 @@ __all__ = [
     "sparsify_gather",
     "stats",
     "summarize",
+    "train",
     "v1_max_bytes_per_element",
     "verify",
 ]

@@ -32,13 +32,17 @@ def _from_torch(torch: Any, tensor: Any) -> Array:
 
 def _holds(items: Any, kinds: tuple[type, ...]) -> bool:
     """Whether any leaf of nested lists, or any array among them, is of those kinds."""
-    for item in items:
-        if isinstance(item, list | tuple):
-            if _holds(item, kinds):
-                return True
-        elif issubclass(item.dtype.type if isinstance(item, np.ndarray) else type(item), kinds):
-            return True
-    return False
+    types = set(map(type, items))
+    if any(issubclass(kind, kinds) for kind in types):
+        return True
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in types):
+        return False
+    return any(
+        issubclass(item.dtype.type, kinds)
+        if isinstance(item, np.ndarray)
+        else isinstance(item, list | tuple) and _holds(item, kinds)
+        for item in items
+    )
 
 
 def _from_list(items: Any) -> Array:

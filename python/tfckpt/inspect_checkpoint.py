@@ -15,7 +15,7 @@ import numpy as np
 
 from ._errors import Error, NoSuchKeyError, printable
 from ._options import Path
-from ._train import load_checkpoint
+from .train import load_checkpoint
 
 
 def _print_line(text: str) -> None:

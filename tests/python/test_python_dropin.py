@@ -54,7 +54,7 @@ def paths(tf, tmp_path_factory):
 def test_reader(tf, paths, kind):
     path = paths[kind]
     ours, theirs = tfckpt.load_checkpoint(path), tf.train.load_checkpoint(path)
-    assert tfckpt.list_variables(path) == tf.train.list_variables(path)
+    assert tfckpt.train.list_variables(path) == tf.train.list_variables(path)
     assert ours.get_variable_to_shape_map() == theirs.get_variable_to_shape_map()
     dtypes = theirs.get_variable_to_dtype_map()
     assert ours.get_variable_to_dtype_map() == dtypes

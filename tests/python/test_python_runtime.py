@@ -178,4 +178,5 @@ def test_nothing_leaks(tmp_path):
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert sys.getrefcount(arrays["a"]) == references
+    references -= sys.getrefcount(arrays["a"])
+    assert references == 0

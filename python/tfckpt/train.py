@@ -1,16 +1,24 @@
-"""The functions of tf.train that read checkpoints, with the same arguments and results."""
+"""The functions of tf.train that read checkpoints, with the same arguments and results.
+
+After `import tfckpt as tf`, a script finds them where it expects them.
+"""
+
+from __future__ import annotations
 
 import functools
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._checkpoint import AnySource, Checkpoint, open
-from ._dtypes import TAGGED, numpy_dtype, spell_dtype
+from ._checkpoint import TYPE_CHECKING, AnySource, as_source
+from ._dtypes import numpy_dtype, spell_dtype
 from ._errors import CorruptError, Error, NotFoundError, note
-from ._native import slices, sources
+from ._native import reading, slices, sources
 from ._options import FileSystem, Path, new_call, open_options
+
+if TYPE_CHECKING:
+    from ._native import Source
 
 
 class EmptyFolderError(NotFoundError, ValueError):
@@ -76,37 +84,37 @@ _dtype = functools.cache(DType)
 class CheckpointReader:
     """Stands in for the reader that tf.train.load_checkpoint returns."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, source: Source) -> None:
+        self._source = source
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
         """The shape of each tensor."""
-        return {tensor.name: list(tensor.shape) for tensor in self._checkpoint.values()}
+        return dict(sources.shapes(self._source))
 
     def get_variable_to_dtype_map(self) -> dict[str, DType]:
         """The dtype of each tensor."""
-        return {tensor.name: _dtype(tensor.dtype) for tensor in self._checkpoint.values()}
+        return dict(zip(sources.names(self._source), map(_dtype, sources.dtypes(self._source))))
 
     def has_tensor(self, tensor_str: str | bytes) -> bool:
         """Whether there is a tensor of that name."""
-        return tensor_str in self._checkpoint
+        return sources.contains(self._source, tensor_str)
 
     def get_tensor(self, tensor_str: Any) -> Any:
         """Its values: an array, or at rank 0 a NumPy scalar or `bytes`."""
-        tensor = self._checkpoint[tensor_str]
-        array = tensor.read()
-        if tensor.dtype in TAGGED:
-            array = array.view(TAGGED[tensor.dtype])
-        return array if tensor.shape else array[()]
+        array = reading.read_box(new_call(), self._source, tensor_str, None)
+        if array.dtype.metadata:  # a quantized type, which TensorFlow gives as a plain integer
+            array = array.view(array.dtype.name)
+        return array if array.ndim else array[()]
 
     def debug_string(self) -> bytes:
         """A line for each tensor, with its dtype and shape."""
         lines = []
-        for tensor in self._checkpoint.values():
-            shape = ",".join(map(str, tensor.shape))
-            count = len(tensor.slices)
+        for (name, shape), dtype in zip(sources.shapes(self._source), sources.dtypes(self._source)):
+            count = len(sources.slices(self._source, name))
             parts = f", {count} slices" if count > 1 else ""
-            lines.append(f"{tensor.name} ({_dtype(tensor.dtype)._enum_name}) [{shape}]{parts}\n")
+            lines.append(
+                f"{name} ({_dtype(dtype)._enum_name}) [{','.join(map(str, shape))}]{parts}\n"
+            )
         return "".join(lines).encode(errors="surrogateescape")
 
 
@@ -121,11 +129,14 @@ def load_checkpoint(
     """A reader for a checkpoint, or for the latest one in a folder."""
     src = _path_if_bytes(ckpt_dir_or_file)
     try:
-        return CheckpointReader(open(src, filesystem=filesystem))
+        return CheckpointReader(as_source(src, new_call(), open_options(filesystem=filesystem)))
     except NotFoundError as error:
         if isinstance(src, str | os.PathLike) and os.path.isdir(src):
             raise EmptyFolderError(*error.args) from None
         raise
+
+
+NewCheckpointReader = load_checkpoint  # its name in TensorFlow 1
 
 
 def list_variables(
@@ -133,7 +144,7 @@ def list_variables(
 ) -> list[tuple[str, list[int]]]:
     """The name and shape of each tensor, sorted by name."""
     reader = load_checkpoint(ckpt_dir_or_file, filesystem=filesystem)
-    return sorted(reader.get_variable_to_shape_map().items())
+    return sources.shapes(reader._source)
 
 
 def load_variable(ckpt_dir_or_file: AnySource, name: str, *, filesystem: FileSystem = None) -> Any:
