@@ -4,8 +4,7 @@
 static PyObject *describe_dtype(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_dtype dtype;
   if (!PyArg_ParseTuple(args, "O&", tfckpt_py_to_dtype, &dtype)) return NULL;
-  const tfckpt_dtype_info *info = tfckpt_dtype_describe(dtype);
-  return Py_BuildValue("sis", info->name, (int)dtype, info->enum_name);
+  return Py_BuildValue("si", tfckpt_dtype_describe(dtype)->name, (int)dtype);
 }
 
 static PyObject *v1_max_bytes_per_element(PyObject *Py_UNUSED(module), PyObject *args) {

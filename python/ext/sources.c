@@ -181,6 +181,25 @@ static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *args) {
   return list_tensors(args, name_and_shape_of);
 }
 
+/* As in "w (DT_FLOAT) [4,2], 2 slices". */
+static PyObject *debug_line_of(const tfckpt_tensor *tensor) {
+  char shape[TFCKPT_SLICE_TEXT_SIZE], *end = shape;
+  tfckpt_shape_print(tensor->rank, tensor->shape, shape, sizeof shape);
+  for (const char *c = shape; *c; c++)
+    if (*c != ' ') *end++ = *c;
+  *end = '\0';
+  PyObject *line = PyBytes_FromStringAndSize(tensor->name, (Py_ssize_t)tensor->name_size);
+  PyBytes_ConcatAndDel(
+      &line, PyBytes_FromFormat(tensor->slice_count > 1 ? " (%s) %s, %zu slices\n" : " (%s) %s\n",
+                                tfckpt_dtype_describe(tensor->dtype)->enum_name, shape,
+                                tensor->slice_count));
+  return line;
+}
+
+static PyObject *debug_lines(PyObject *Py_UNUSED(module), PyObject *args) {
+  return list_tensors(args, debug_line_of);
+}
+
 static PyObject *contains(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_source *source;
   PyObject *name;
@@ -230,5 +249,5 @@ TFCKPT_PY_GROUP(sources, TFCKPT_PY_FUNCTION(open_path), TFCKPT_PY_FUNCTION(open_
                 TFCKPT_PY_FUNCTION(list_checkpoints), TFCKPT_PY_FUNCTION(overview),
                 TFCKPT_PY_FUNCTION(properties), TFCKPT_PY_FUNCTION(names),
                 TFCKPT_PY_FUNCTION(dtypes), TFCKPT_PY_FUNCTION(shapes),
-                TFCKPT_PY_FUNCTION(contains), TFCKPT_PY_FUNCTION(describe),
-                TFCKPT_PY_FUNCTION(slices), TFCKPT_PY_FUNCTION(ids));
+                TFCKPT_PY_FUNCTION(debug_lines), TFCKPT_PY_FUNCTION(contains),
+                TFCKPT_PY_FUNCTION(describe), TFCKPT_PY_FUNCTION(slices), TFCKPT_PY_FUNCTION(ids));

@@ -3,14 +3,13 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from ._checkpoint import as_source
 from ._errors import InvalidArgumentError, WrongTypeError
 from ._indexing import slice_text
-from ._native import Handle, writing
+from ._native import writing
 from ._options import Path, Progress, new_call, write_options
 
 
@@ -92,8 +91,7 @@ class Writer:
         self._busy = self._closed = False
         self._dst = dst
 
-    @contextmanager
-    def _turn(self) -> Iterator[Handle]:
+    def _in_turn(self, action: Callable[..., None], *arguments: Any) -> None:
         if os.getpid() != self._process:
             raise InvalidArgumentError("a writer belongs to the process that made it")
         with self._lock:
@@ -101,39 +99,36 @@ class Writer:
                 raise InvalidArgumentError("a writer cannot be used from its own callback")
             try:
                 self._busy = True
-                yield self._handle
+                action(*arguments)
             finally:
                 self._busy = False
 
     def add(self, name: str, array: Any) -> None:
         """Adds a whole tensor. The array may be changed as soon as this returns."""
-        with self._turn() as handle:
-            writing.add(new_call(), handle, name, array)
+        self._in_turn(writing.add, new_call(), self._handle, name, array)
 
     def add_slice(self, name: str, shape: Sequence[int], slice: Any, array: Any) -> None:
         """Adds one slice of a tensor whose whole shape is `shape`.
 
         The slice is TensorFlow's "0,2:-", NumPy's "[0:2, :]", or `np.s_[0:2, :]`.
         """
-        with self._turn() as handle:
-            writing.add(new_call(), handle, name, array, shape, slice_text(slice))
+        self._in_turn(writing.add, new_call(), self._handle, name, array, shape, slice_text(slice))
 
     def commit(self) -> None:
         """Publishes all that was added, and closes the writer."""
-        with self._turn() as handle:
-            try:
-                writing.commit(new_call(), handle)
-            finally:
-                self._close()
+        self._in_turn(self._close, True)
 
     def abort(self) -> None:
         """Closes the writer and leaves the target as it was. After a commit, it does nothing."""
-        with self._turn():
-            self._close()
+        self._in_turn(self._close, False)
 
-    def _close(self) -> None:
-        self._closed = True
-        writing.close_writer(self._handle)
+    def _close(self, publish: bool) -> None:
+        try:
+            if publish:
+                writing.commit(new_call(), self._handle)
+        finally:
+            self._closed = True
+            writing.close_writer(self._handle)
 
     def __del__(self) -> None:
         if not self._closed and os.getpid() == self._process:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._checkpoint import TYPE_CHECKING, AnySource, as_source
+from ._checkpoint import AnySource, as_source
 from ._dtypes import numpy_dtype, spell_dtype
 from ._errors import CorruptError, Error, NotFoundError, note
 from ._native import reading, slices, sources
@@ -35,9 +35,7 @@ class DType:
 
     def __init__(self, name: str) -> None:
         known = name != "unknown"
-        self.name, self.as_datatype_enum, self._enum_name = (
-            slices.describe_dtype(name) if known else (name, 0, "DT_INVALID")
-        )
+        self.name, self.as_datatype_enum = slices.describe_dtype(name) if known else (name, 0)
         self.base_dtype = self
         self.is_bool = name == "bool"
         self.is_complex = name.startswith("complex")
@@ -108,14 +106,7 @@ class CheckpointReader:
 
     def debug_string(self) -> bytes:
         """A line for each tensor, with its dtype and shape."""
-        lines = []
-        for (name, shape), dtype in zip(sources.shapes(self._source), sources.dtypes(self._source)):
-            count = len(sources.slices(self._source, name))
-            parts = f", {count} slices" if count > 1 else ""
-            lines.append(
-                f"{name} ({_dtype(dtype)._enum_name}) [{','.join(map(str, shape))}]{parts}\n"
-            )
-        return "".join(lines).encode(errors="surrogateescape")
+        return b"".join(sources.debug_lines(self._source))
 
 
 def _path_if_bytes(src: AnySource) -> AnySource:
