@@ -1,0 +1,100 @@
+"""diff and average match the rows of tables by key."""
+
+import numpy as np
+import pytest
+from support import cli
+
+import tfckpt
+
+
+def pair(keys, values):
+    return {"t-keys": np.array(keys), "t-values": np.array(values, np.float32)}
+
+
+def tensorflow_table(tf, kind, **options):
+    default = tf.zeros(2)
+    if kind == "dense":
+        table = tf.lookup.experimental.DenseHashTable(
+            tf.int64, tf.float32, default, empty_key=-1, deleted_key=-2, **options
+        )
+    else:
+        keys = tf.string if kind == "strings" else tf.int64
+        table = tf.lookup.experimental.MutableHashTable(keys, tf.float32, default)
+    return table, tf.train.Checkpoint(table=table)
+
+
+@pytest.mark.parametrize("kind", ["integers", "strings", "dense"])
+def test_tensorflows_hash_tables(tf, tmp_path, kind):
+    random = np.random.default_rng(0)
+    numbers = random.choice(10**9, 203, replace=False)
+    keys, extra = np.split(numbers.astype("S") if kind == "strings" else numbers, [200])
+    values = random.integers(100, size=(200, 2)).astype(np.float32)
+
+    def save(name, order, scale, buckets, removed=()):
+        table, checkpoint = tensorflow_table(tf, kind, initial_num_buckets=buckets)
+        if len(removed):
+            table.insert(removed, np.ones((len(removed), 2), np.float32))
+        table.insert(keys[order], scale * values[order])
+        if len(removed):
+            table.remove(removed)
+        return checkpoint.write(str(tmp_path / name))
+
+    a = save("a", np.arange(200), 1, 256)
+    shuffled = save("shuffled", random.permutation(200), 1, 1024, extra)
+    tripled = save("tripled", random.permutation(200), 3, 512)
+    fewer = save("fewer", np.arange(1, 200), 1, 256)
+    name = "table/.ATTRIBUTES/table-keys"
+    assert not np.array_equal(tfckpt.load(a)[name], tfckpt.load(shuffled)[name])
+
+    assert tfckpt.diff(a, shuffled).same and tfckpt.diff(shuffled, a).same
+    (found,) = tfckpt.diff(a, tripled).different
+    assert (found.differing, found.max_abs) == (np.count_nonzero(values), 2 * values.max())
+    (found,) = tfckpt.diff(a, fewer).different
+    assert (found.reason, found.keys_only_in_a, found.keys_only_in_b) == ("keys", 1, 0)
+    assert found.differing == 0
+
+    cli("average", shuffled, tripled, "-o", tmp_path / "mean")
+    table, checkpoint = tensorflow_table(tf, kind)
+    checkpoint.read(str(tmp_path / "mean")).assert_consumed()
+    np.testing.assert_array_equal(table.lookup(tf.constant(keys)), 2 * values)
+    assert table.size() == 200
+    refused = cli("average", a, fewer, "-o", tmp_path / "no", status=2)
+    assert "keys" in refused.stderr and "1 only in the first" in refused.stderr
+
+
+def test_embedding_tables_in_any_form(tmp_path):
+    random = np.random.default_rng(0)
+    ids, rows = random.choice(2**40, 60_000, replace=False), random.random((60_000, 16), np.float32)
+    three, five, plain = tmp_path / "three", tmp_path / "five", tmp_path / "plain.safetensors"
+    tfckpt.save(pair(ids, rows), plain)
+    tfckpt.convert(plain, three, format="elasticdl", shards=3)
+    tfckpt.convert(pair(ids, 3 * rows), five, format="elasticdl", shards=5)
+    assert list(tfckpt.open(three)) == ["t"]
+
+    assert tfckpt.diff(three, plain).same and tfckpt.diff(plain, three).same
+    assert tfckpt.diff(three, plain, include="^t$").same
+    assert tfckpt.diff(three, five).different[0].max_rel == pytest.approx(2 / 3)
+    assert tfckpt.diff(three, {"t": tfckpt.open(three)["t"][...]}).different[0].reason == "keys"
+
+    tfckpt.average([plain, three, five], tmp_path / "mean", format="elasticdl", weights=[1, 1, 2])
+    np.testing.assert_allclose(tfckpt.open(tmp_path / "mean")["t"].rows(ids), 2 * rows, 2e-7)
+
+
+def test_rows_that_both_have_are_still_compared():
+    a, b = pair([1, 2, 3], [10, 20, 30]), pair([4, 3, 5, 1], [0, 33, 0, 10])
+    (found,) = tfckpt.diff(a, b, include="values").different
+    assert (found.keys_only_in_a, found.keys_only_in_b, found.compared) == (1, 2, 2)
+    assert (found.differing, found.max_abs, found.max_abs_at) == (1, 3, (2,))
+
+
+def test_swapped_keys_are_a_difference():
+    assert tfckpt.diff(pair([1, 2], [10, 20]), pair([2, 1], [10, 20])).different[0].differing == 2
+
+
+def test_what_only_looks_like_a_table_hides_nothing():
+    attention = tfckpt.diff(pair([1.0, 2.0], [1, 2]), pair([2.0, 1.0], [2, 1]))
+    assert len(attention.different) == 2
+    for keys in ([7, 7, 8, 9], [[7], [7], [8]], [[1], [1], [2], [2], [3], [3], [4], [5]]):
+        values = np.arange(len(keys))
+        assert tfckpt.diff(pair(keys, values), pair(keys, values)).same
+        assert tfckpt.diff(pair(keys, values), pair(keys, values + (values == 1)))

@@ -1,0 +1,180 @@
+"""Rescuing damaged files that TensorFlow wrote, for TensorFlow to restore."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import cli
+
+import tfckpt
+
+DATA = ".data-00000-of-00001"
+
+
+def save(tf, path, tensors, specs=None, version=2):
+    """`tensors` is pairs, so that a name can repeat for its slices."""
+    names, data = map(list, zip(*tensors, strict=True))
+    specs = specs or [""] * len(names)
+    if version == 1:
+        tf.raw_ops.SaveSlices(
+            filename=str(path), tensor_names=names, shapes_and_slices=specs, data=data
+        )
+    else:
+        tf.raw_ops.SaveV2(
+            prefix=str(path), tensor_names=names, shape_and_slices=specs, tensors=data
+        )
+    return path
+
+
+def overwrite(path, offset, data=b"oops"):
+    with open(path, "r+b") as file:
+        file.seek(offset, os.SEEK_SET if offset >= 0 else os.SEEK_END)
+        file.write(data)
+
+
+def index_offset(path):
+    """Where a table's index block starts: the third number of its footer."""
+    numbers, shift = [0], 0
+    for byte in Path(path).read_bytes()[-48:-8]:
+        numbers[-1] |= (byte & 0x7F) << shift
+        shift = shift + 7 if byte & 0x80 else 0
+        numbers += [0] * (shift == 0)
+    return numbers[2]
+
+
+@pytest.fixture
+def rescue(tf, tmp_path):
+    def convert_and_restore(source, *options):
+        target = tmp_path / "rescued"
+        notes = cli("convert", source, "-o", target, "--force", *options).stderr
+        cli("verify", target)
+        reader = tf.train.load_checkpoint(str(target))
+        return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}, notes
+
+    return convert_and_restore
+
+
+def filled(names, value, size=100):
+    return [(name, np.full(size, value, np.float32)) for name in names]
+
+
+def firsts(tensors):
+    return {name: values.flat[0] for name, values in tensors.items()}
+
+
+def test_skipping_and_filling(tf, tmp_path, rescue):
+    model = save(tf, tmp_path / "model", filled("abcd", 1))
+    spare = save(tf, tmp_path / "spare", filled("abcz", 2) + filled("d", 2, size=99))
+    overwrite(f"{model}{DATA}", 500)
+    os.truncate(f"{model}{DATA}", 1300)
+
+    tensors, notes = rescue(model, "--skip-damaged")
+    assert firsts(tensors) == {"a": 1, "c": 1}
+    assert "lost 'b'" in notes and "lost 'd'" in notes and "2 intact, 0 replaced, 2 lost" in notes
+
+    refused = cli("convert", model, "-o", tmp_path / "no", "--fill-from", spare, status=2).stderr
+    assert "'d'" in refused and "another dtype or shape" in refused
+
+    tensors, notes = rescue(model, "--fill-from", spare, "--skip-damaged")
+    assert firsts(tensors) == {"a": 1, "b": 2, "c": 1}
+    assert "replaced 'b'" in notes and "lost 'd'" in notes
+
+    os.truncate(f"{model}{DATA}", 0)
+    nothing = cli("convert", model, "-o", tmp_path / "no", "--skip-damaged", status=2)
+    assert "no tensor is intact" in nothing.stderr
+
+
+def test_only_damaged_slices_and_holes_are_filled(tf, tmp_path, rescue):
+    specs = [f"300 {start},100" for start in (0, 100, 200)]
+    model = save(tf, tmp_path / "model", filled("xxx", 1), specs)
+    spare = save(tf, tmp_path / "spare", filled("xxx", 2), specs)
+    holed = save(tf, tmp_path / "holed", filled("xx", 1), specs[::2])
+    overwrite(f"{model}{DATA}", 500)
+    assert rescue(holed, "--fill-from", spare)[0]["x"][::100].tolist() == [1, 2, 1]
+
+    overwrite(f"{spare}{DATA}", 0)  # where it is not needed
+    tensors, notes = rescue(model, "--fill-from", spare)
+    np.testing.assert_array_equal(tensors["x"], np.repeat([1, 2, 1], 100))
+    assert "replaced slice 100,100 of 'x'" in notes
+
+    overwrite(f"{spare}{DATA}", 500)
+    refused = cli("convert", model, "-o", tmp_path / "no", "--fill-from", spare, status=2)
+    assert "damaged too" in refused.stderr
+
+
+def test_the_halves_of_a_hash_table_share_one_fate(tf, tmp_path, rescue):
+    model = save(tf, tmp_path / "model", [("t-keys", [1, 2]), ("t-values", [1.0, 2.0]), ("w", [0])])
+    spare = save(tf, tmp_path / "spare", [("t-keys", [3, 2, 1]), ("t-values", [30.0, 20.0, 10.0])])
+    overwrite(f"{model}{DATA}", 8)
+    tensors, _ = rescue(model, "--fill-from", spare)
+    assert dict(zip(tensors["t-keys"], tensors["t-values"], strict=True)) == {1: 10, 2: 20, 3: 30}
+    assert list(rescue(model, "--skip-damaged")[0]) == ["w"]
+
+
+def test_a_rescued_tf2_checkpoint_restores(tf, tmp_path):
+    variables = {name: tf.Variable(np.full(100, 1.0, np.float32)) for name in "ab"}
+    model = tf.train.Checkpoint(**variables).write(str(tmp_path / "model"))
+    overwrite(model + DATA, 0)
+    tfckpt.convert(model, tmp_path / "rescued", skip_damaged=True)
+    b = tf.Variable(np.zeros(100, np.float32))
+    tf.train.Checkpoint(b=b).read(str(tmp_path / "rescued")).assert_consumed()
+    assert b[0] == 1
+
+
+def harm(path, how):
+    size = os.path.getsize(path)
+    if how == "footer cut":
+        os.truncate(path, size - 20)
+    elif how == "footer zeroed":
+        overwrite(path, -48, bytes(48))
+    elif how == "index block damaged":
+        overwrite(path, index_offset(path) + 2)
+    else:
+        os.truncate(path, size * 7 // 8)
+        if how == "cut, with a hole":
+            overwrite(path, size * 3 // 8, bytes(8192))
+
+
+HARMLESS = ["footer cut", "footer zeroed", "index block damaged"]
+
+
+@pytest.mark.parametrize("how", [*HARMLESS, "cut", "cut, with a hole"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_tables_without_their_index(tf, tmp_path, rescue, version, how):
+    """Both kinds of table come to about eight blocks."""
+    random = np.random.default_rng(0)
+    names = [random.bytes(1000 if version == 2 else 4).hex() for _ in range(1000)]
+    tensors = {name: random.random(500 if version == 1 else 2, np.float32) for name in names}
+    model = save(tf, tmp_path / "model", tensors.items(), version=version)
+    spare = save(tf, tmp_path / "spare", tensors.items())
+    harm(model if version == 1 else f"{model}.index", how)
+    assert "--skip-damaged" in cli("ls", model, status=2).stderr
+    assert "a scan found" in cli("verify", model, status=1).stdout
+
+    rescued, _ = rescue(model, "--skip-damaged")
+    assert all(np.array_equal(values, tensors[name]) for name, values in rescued.items())
+    if how in HARMLESS:
+        assert len(rescued) == 1000
+    else:
+        assert (750 if how == "cut" else 500) < len(rescued) < (875 if how == "cut" else 750)
+        assert sorted(names)[700] in rescued
+    rescue(model, "--fill-from", spare)
+    assert tfckpt.diff(tmp_path / "rescued", spare).same
+
+
+def test_corpus_tables_without_their_footer(corpus, tmp_path):
+    """Some of these have Snappy blocks, which today's TensorFlow does not write."""
+    indexes = [path for path in (corpus / "public").rglob("*.index") if path.stat().st_size > 200]
+    tried = 0
+    for number, index in enumerate(indexes):
+        listed = cli("ls", index, "--json", status=None)
+        if listed.returncode == 0:
+            cut = tmp_path / f"{number}.index"
+            cut.write_bytes(index.read_bytes()[:-30])
+            verdict = tfckpt.verify(cut)
+            assert {fault.name for fault in verdict.damage} - {None} == {
+                name for name, tensor in tfckpt.open(index).items() if tensor.size
+            }
+            tried += 1
+    assert tried > 3
