@@ -37,6 +37,7 @@
 #include "tfckpt/text.h"
 #include "tfckpt/graph.h"
 #include "tfckpt/elasticdl.h"
+#include "tfckpt/federated.h"
 /* clang-format on */
 
 #endif
