@@ -15,6 +15,7 @@ typedef struct claim {
 typedef struct vote {
   tfckpt_bytes place; /* the new path of the object below; NULL before the first claim */
   bool split;
+  bool held; /* by a key that does not change */
   uint32_t edge;
 } vote;
 
@@ -118,6 +119,7 @@ static void cast_votes(rekeying *work, const claim *made) {
     tfckpt_bytes place = place_of(made, rest);
     vote *tally = &work->votes[edge];
     tally->split |= !place.size || (tally->place.data && !tfckpt_bytes_equal(tally->place, place));
+    tally->held |= !changes(made);
     tally->place = place;
     tally->edge = edge;
     object = work->graph->edges.items[edge].to;
@@ -156,12 +158,26 @@ static tfckpt_status merge(rekeying *work, uint32_t object, tfckpt_bytes place, 
   return TFCKPT_OK;
 }
 
+/* Whether an edge leads to a scope that no key will go through. */
+static bool is_vacant(const rekeying *work, uint32_t edge) {
+  const tfckpt_object *object = &work->graph->objects.items[work->graph->edges.items[edge].to];
+  if (edge >= work->vote_count || object->attribute_count || object->slot_count ||
+      object->custom_saver)
+    return false;
+  const vote *tally = &work->votes[edge];
+  return !tally->place.data || (tally->split && !tally->held);
+}
+
 static tfckpt_status put_down(rekeying *work, vote move, tfckpt_error *err) {
   tfckpt_object_graph *graph = work->graph;
   uint32_t object = 0, moved = graph->edges.items[move.edge].to;
   for (tfckpt_bytes rest = move.place; rest.size;) {
     tfckpt_bytes name = tfckpt_path_take(&rest);
     uint32_t edge = tfckpt_object_graph_step(graph, object, name);
+    if (edge != TFCKPT_NONE && !rest.size && is_vacant(work, edge)) {
+      graph->edges.items[edge].cut = true;
+      edge = TFCKPT_NONE;
+    }
     uint32_t next = edge != TFCKPT_NONE ? graph->edges.items[edge].to
                     : rest.size         ? (uint32_t)graph->objects.count
                                         : moved;

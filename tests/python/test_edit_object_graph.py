@@ -1,0 +1,362 @@
+"""Edited TF2 checkpoints, judged by what TensorFlow and Keras restore from them."""
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import tfckpt
+from support import cli, corpus_samples
+
+GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
+
+
+def convert(source, target, *edits, **options):
+    return cli("convert", source, "-o", target, "--force", *edits, **options)
+
+
+def refusal(source, target, *edits):
+    message = convert(source, target, *edits, status=2).stderr
+    assert not list(target.parent.glob(target.name + "*"))
+    return message
+
+
+def names(tf, path):
+    return {name for name, _ in tf.train.list_variables(str(path))}
+
+
+# ---- Keras ----
+
+
+def sequential(keras):
+    layers = keras.layers
+    return keras.Sequential(
+        [keras.Input((3,)), layers.Dense(4), layers.BatchNormalization(), layers.Dense(2)]
+    )
+
+
+OPTIMIZERS = {
+    "keras3": lambda k: k.optimizers.Adam(0.1, use_ema=True, ema_momentum=0.5),
+    "keras3-loss-scale": lambda k: k.optimizers.LossScaleOptimizer(k.optimizers.SGD(momentum=0.9)),
+    "tf-keras": lambda k: k.optimizers.Adam(0.1, use_ema=True, ema_momentum=0.5),
+    "tf-keras-legacy": lambda k: k.optimizers.legacy.Adam(0.1),
+    "tf-keras-no-slots": lambda k: k.optimizers.legacy.SGD(0.1),
+}
+
+
+class Trained:
+    def __init__(self, tf, kind, folder):
+        self.tf, self.kind = tf, kind
+        self.keras = __import__("keras" if kind.startswith("keras3") else "tf_keras")
+        self.model = self.fresh(steps=2)
+        self.path = tf.train.Checkpoint(model=self.model).write(str(folder / "trained"))
+
+    def fresh(self, steps=0):
+        model = sequential(self.keras)
+        if steps:
+            model.compile(OPTIMIZERS[self.kind](self.keras), "mse", run_eagerly=True)
+        for _ in range(steps):
+            model.train_on_batch(X, X[:, :2])
+        return model
+
+    def restore(self, path, name="model", steps=0):
+        model = self.fresh(steps)
+        self.tf.train.Checkpoint(**{name: model}).read(str(path)).assert_consumed()
+        return model
+
+
+@pytest.fixture(scope="module")
+def trained(tf, tmp_path_factory):
+    made = {}
+
+    def get(kind):
+        if kind not in made:
+            made[kind] = Trained(tf, kind, tmp_path_factory.mktemp(kind))
+        return made[kind]
+
+    return get
+
+
+@pytest.mark.parametrize("kind", OPTIMIZERS)
+def test_dropping_the_optimizer_keeps_the_predictions(tf, trained, kind, tmp_path):
+    run = trained(kind)
+    assert "optimizer state" in convert(run.path, tmp_path / "out", "--drop-optimizer").stderr
+    np.testing.assert_array_equal(run.restore(tmp_path / "out")(X), run.model(X))
+    untrained = tf.train.Checkpoint(model=run.fresh()).write(str(tmp_path / "untrained"))
+    assert names(tf, tmp_path / "out") == names(tf, untrained)
+
+
+@pytest.mark.parametrize("kind", OPTIMIZERS)
+def test_a_renamed_model_resumes_training(trained, kind, tmp_path):
+    run = trained(kind)
+    convert(run.path, tmp_path / "out", "--rename", "^model/=net/")
+    restored = run.restore(tmp_path / "out", name="net", steps=1)
+    np.testing.assert_array_equal(restored(X), run.model(X))
+    assert int(restored.optimizer.iterations) == int(run.model.optimizer.iterations)
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
+def test_the_graph_is_edited_on_its_way_through_other_formats(trained, suffix, tmp_path):
+    run = trained("keras3")
+    convert(run.path, tmp_path / f"a{suffix}")
+    convert(tmp_path / f"a{suffix}", tmp_path / f"b{suffix}", "--drop-optimizer")
+    convert(tmp_path / f"b{suffix}", tmp_path / "out", "--rename", "^model/=net/")
+    np.testing.assert_array_equal(run.restore(tmp_path / "out", name="net")(X), run.model(X))
+
+
+@pytest.mark.parametrize("kind", ["keras3", "tf-keras"])
+def test_averages_take_the_weights_place(trained, kind, tmp_path):
+    run = trained(kind)
+    assert "--use-ema" in convert(run.path, tmp_path / "plain.safetensors").stderr
+    assert "--use-ema" not in convert(run.path, tmp_path / "out", "--use-ema").stderr
+    expected = run.restore(run.path, steps=1)
+    expected.optimizer.finalize_variable_values(expected.trainable_variables)
+    assert not np.array_equal(expected(X), run.model(X))
+    np.testing.assert_array_equal(run.restore(tmp_path / "out", steps=1)(X), expected(X))
+
+
+def test_clean_names_are_the_models_own(trained, tmp_path):
+    run = trained("keras3")
+    target = tmp_path / "out.safetensors"
+    convert(run.path, target, "--clean-names", "--drop-optimizer", "--rename", "^.*_operations/=")
+    arrays = safetensors.numpy.load_file(target)
+    assert len(arrays) == len(run.model.weights)
+    np.testing.assert_array_equal(arrays["1/_kernel"], run.model.layers[0].kernel)
+    np.testing.assert_array_equal(arrays["2/moving_mean"], run.model.layers[1].moving_mean)
+    assert GRAPH not in tfckpt.open(target)
+    assert "for export" in refusal(run.path, tmp_path / "tf", "--clean-names")
+
+
+def test_patterns_that_lose_keras_weights_say_so(trained, tmp_path):
+    path = trained("keras3").path
+    assert "6 of the model's own" in convert(path, tmp_path / "a", "--exclude", "optimizer").stderr
+    assert "6 of the model's own" in convert(path, tmp_path / "b", "--include", "moving").stderr
+
+
+@pytest.mark.parametrize("kind", ["keras3", "tf-keras"])
+@pytest.mark.parametrize("edit", [("--transpose", "kernel|trainable"), ("--resize", ".=0:1")])
+def test_state_that_cannot_follow_its_variable_must_be_dropped(trained, kind, edit, tmp_path):
+    assert "--drop-optimizer" in refusal(trained(kind).path, tmp_path / "out", *edit)
+    convert(trained(kind).path, tmp_path / "out", *edit, "--drop-optimizer")
+
+
+def test_weights_that_only_the_optimizer_reaches_stay(tf, trained, tmp_path):
+    model = trained("keras3").model
+    path = tf.train.Checkpoint(optimizer=model.optimizer).write(str(tmp_path / "in"))
+    convert(path, tmp_path / "out", "--drop-optimizer")
+    kept = {f"optimizer/_trainable_variables/{i}{VALUE}" for i in range(6)}
+    assert names(tf, tmp_path / "out") == kept | {GRAPH}
+
+
+def test_layers_swap_despite_their_other_names(tf, tmp_path):
+    import tf_keras as keras
+
+    def build():
+        return keras.Sequential([keras.Input((3,)), keras.layers.Dense(3), keras.layers.Dense(3)])
+
+    saved, restored = build(), build()
+    path = tf.train.Checkpoint(saved).write(str(tmp_path / "in"))
+    tfckpt.convert(path, tmp_path / "out", rename=["s-0=s-x", "s-1=s-0", "s-x=s-1"])
+    tf.train.Checkpoint(restored).read(str(tmp_path / "out")).assert_consumed()
+    for ours, theirs in zip(restored.layers, reversed(saved.layers), strict=True):
+        np.testing.assert_array_equal(ours.kernel, theirs.kernel)
+
+
+# ---- Plain objects ----
+
+
+def program(tf, values):
+    """Objects with a variable at each path, which is a tuple of attribute names."""
+    root, variables = tf.train.Checkpoint(), {}
+    for path, value in values.items():
+        holder = root
+        for name in path[:-1]:
+            if not hasattr(holder, name):
+                setattr(holder, name, tf.train.Checkpoint())
+            holder = getattr(holder, name)
+        variables[path] = tf.Variable(value)
+        setattr(holder, path[-1], variables[path])
+    return root, variables
+
+
+def save(tf, folder, values):
+    paths = {tuple(path.split("/")): value for path, value in values.items()}
+    return program(tf, paths)[0].write(str(folder / "in"))
+
+
+def assert_restores(tf, path, values):
+    values = {tuple(k.split("/")) if isinstance(k, str) else k: v for k, v in values.items()}
+    root, variables = program(tf, dict.fromkeys(values, -1.0))
+    root.read(str(path)).assert_consumed()
+    assert {path: float(variable) for path, variable in variables.items()} == values
+
+
+NET = {"model/encoder/w": 1.0, "model/encoder/b": 2.0, "model/head/v": 3.0}
+
+
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        (
+            {"rename": "model/encoder=model/backbone"},
+            ["model/backbone/w", "model/backbone/b", "model/head/v"],
+        ),
+        ({"rename": "^model/="}, ["encoder/w", "encoder/b", "head/v"]),
+        (
+            {"rename": "^=model/"},
+            ["model/model/encoder/w", "model/model/encoder/b", "model/model/head/v"],
+        ),
+        ({"rename": "encoder/w=other/k"}, ["model/other/k", "model/encoder/b", "model/head/v"]),
+        ({"rename": "head=encoder"}, ["model/encoder/w", "model/encoder/b", "model/encoder/v"]),
+        ({"include": "encoder"}, ["model/encoder/w", "model/encoder/b"]),
+        ({"exclude": "head", "rename": "encoder=head"}, ["model/head/w", "model/head/b"]),
+    ],
+)
+def test_values_load_into_the_objects_that_their_keys_name(tf, tmp_path, edits, expected):
+    tfckpt.convert(save(tf, tmp_path, NET), tmp_path / "out", **edits)
+    assert_restores(tf, tmp_path / "out", dict(zip(expected, NET.values(), strict=False)))
+
+
+PATHS = st.lists(st.sampled_from(["a", "b", "c.d/e"]), min_size=1, max_size=3).map(tuple)
+
+
+def is_tree(paths):
+    return not any(a != b and a == b[: len(a)] for a in paths for b in paths)
+
+
+def key(path):
+    return "/".join(name.replace(".", "..").replace("/", ".S") for name in path) + VALUE
+
+
+@given(st.lists(st.tuples(PATHS, st.none() | PATHS), min_size=1, max_size=4), st.data())
+def test_any_tree_becomes_any_other(tf, tmp_path, moves, data):
+    old, new = {}, {}
+    for i, (before, after) in enumerate(moves):
+        after = data.draw(st.sampled_from([after, before, ("b", *before)]))
+        if before not in old and after not in new and is_tree([*old, before]):
+            if after and is_tree([*new, after]):
+                new[after] = float(i)
+            old[before] = float(i)
+    assume(new)
+    path = program(tf, old)[0].write(str(tmp_path / "in"))
+    places = {value: after for after, value in new.items()}
+    kept = [before for before in old if old[before] in places]
+    tfckpt.convert(
+        path,
+        tmp_path / "out",
+        overwrite=True,
+        include=[rf"^\Q{key(before)}\E" for before in kept],
+        rename=[*(rf"^\Q{key(b)}\E=+{key(places[old[b]])}" for b in kept), r"^\+="],
+    )
+    assert_restores(tf, tmp_path / "out", new)
+
+
+def test_a_program_that_has_a_dropped_object_notices(tf, tmp_path):
+    tfckpt.convert(save(tf, tmp_path, NET), tmp_path / "out", exclude="head")
+    with pytest.raises(AssertionError, match="not bound"):
+        assert_restores(tf, tmp_path / "out", NET)
+
+
+def test_a_moved_value_waits_for_an_object_made_later(tf, tmp_path):
+    tfckpt.convert(save(tf, tmp_path, {"w": 5.0}), tmp_path / "out", rename="^=a/b/")
+    root = tf.train.Checkpoint()
+    status = root.read(str(tmp_path / "out"))
+    root.a = tf.train.Checkpoint()
+    root.a.b = tf.train.Checkpoint()
+    root.a.b.w = tf.Variable(0.0)
+    status.assert_consumed()
+    assert float(root.a.b.w) == 5
+
+
+@pytest.mark.parametrize(
+    "rule", [r"/\.ATTRIBUTES/.*=", "VARIABLE_VALUE=X", "^model/=/", "^[^.]*/=/"]
+)
+def test_what_the_graph_cannot_express_is_refused(tf, tmp_path, rule):
+    path = save(tf, tmp_path, {"model/w": 1.0})
+    assert "cannot express" in refusal(path, tmp_path / "out", "--rename", rule)
+    exported = convert(path, tmp_path / "out.npz", "--rename", rule)
+    assert "leaving out the object graph" in exported.stderr
+    assert GRAPH not in tfckpt.open(tmp_path / "out.npz")
+
+
+def test_without_the_graph_a_saver_restores_by_name(tf, tmp_path):
+    edits = ["--exclude", GRAPH, "--rename", r"/\.ATTRIBUTES/.*="]
+    assert "left out" in convert(save(tf, tmp_path, NET), tmp_path / "out", *edits).stderr
+    assert names(tf, tmp_path / "out") == set(NET)
+
+
+def test_a_name_alone_makes_no_optimizer(tf, tmp_path):
+    path = save(tf, tmp_path, {"optimizer/kernel": 1.0, "cell/iter": 2.0, "cell/decay": 3.0})
+    assert "matches no optimizer state" in refusal(path, tmp_path / "out", "--drop-optimizer")
+
+
+def test_a_tables_two_tensors_share_one_fate(tf, tmp_path):
+    def table():
+        return tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, -1.0)
+
+    saved, restored = table(), table()
+    saved.insert(tf.constant([7], tf.int64), [2.5])
+    path = tf.train.Checkpoint(ids=saved, w=tf.Variable(1.0)).write(str(tmp_path / "in"))
+    for edit in [("--exclude", "-keys"), ("--rename", "ids(.*keys)=x$1"), ("--rename", "keys=k")]:
+        assert "cannot express" in refusal(path, tmp_path / "out", *edit)
+    tfckpt.convert(path, tmp_path / "out", include="^ids", rename="^ids=vocabulary")
+    tf.train.Checkpoint(vocabulary=restored).read(str(tmp_path / "out")).assert_consumed()
+    assert float(restored.lookup(tf.constant(7, tf.int64))) == 2.5
+    tfckpt.convert(path, tmp_path / "out.npz", clean_names=True)
+    assert set(np.load(tmp_path / "out.npz")) == {"ids-keys", "ids-values", "w"}
+
+
+def with_slots(tf, shapes, optimizer_name="optimizer"):
+    optimizer = tf.compat.v1.train.MomentumOptimizer(0.1, 0.9)
+    variables = {name: tf.Variable(tf.random.normal(shape)) for name, shape in shapes.items()}
+    optimizer.apply_gradients([(tf.random.normal(v.shape), v) for v in variables.values()])
+    slots = {name: optimizer.get_slot(v, "momentum") for name, v in variables.items()}
+    return tf.train.Checkpoint(**variables, **{optimizer_name: optimizer}), slots
+
+
+def test_slots_follow_their_variable(tf, tmp_path):
+    saved, old_slots = with_slots(tf, {"emb": (2, 3), "head": (4,)})
+    tfckpt.convert(
+        saved.write(str(tmp_path / "in")),
+        tmp_path / "out",
+        exclude=r"^head/\.ATTR",
+        resize=r"^emb/\.ATTR=0:5",
+        transpose="^emb",
+        rename=[r"^emb/\.ATTR=table/.ATTR", "/optimizer/=/opt/"],
+    )
+    restored, slots = with_slots(tf, {"table": (3, 5)}, "opt")
+    restored.read(str(tmp_path / "out")).assert_consumed()
+    for ours, theirs in [(restored.table, saved.emb), (slots["table"], old_slots["emb"])]:
+        np.testing.assert_array_equal(ours, np.pad(theirs, [(0, 3), (0, 0)]).T)
+
+
+def test_a_slot_cannot_leave_its_variable(tf, tmp_path):
+    path = with_slots(tf, {"w": (2,)})[0].write(str(tmp_path / "in"))
+    assert "cannot express" in refusal(path, tmp_path / "out", "--rename", r"^w/\.OPT=v/.OPT")
+
+
+def test_a_rescued_checkpoint_restores(tf, tmp_path):
+    path = save(tf, tmp_path, NET)
+    data = tmp_path / "in.data-00000-of-00001"
+    data.write_bytes(data.read_bytes().replace(np.float32(3).tobytes(), bytes(4), 1))
+    tfckpt.convert(path, tmp_path / "out", skip_damaged=True)
+    assert_restores(tf, tmp_path / "out", {"model/encoder/w": 1.0, "model/encoder/b": 2.0})
+
+
+@pytest.mark.corpus
+def test_published_graphs_can_be_renamed_and_back(tf, tmp_path):
+    checked = 0
+    for sample in corpus_samples("public"):
+        listing = cli("ls", sample, status=None)
+        if listing.returncode or GRAPH not in listing.stdout or "broken" in sample.name:
+            continue
+        if cli("verify", sample, status=None).returncode:
+            continue
+        tfckpt.convert(sample, tmp_path / "a", rename="^=outer/", overwrite=True)
+        tfckpt.convert(tmp_path / "a", tmp_path / "b", rename="^outer/=", overwrite=True)
+        assert names(tf, tmp_path / "b") == set(tfckpt.open(sample))
+        checked += 1
+    assert checked

@@ -1,0 +1,352 @@
+"""Edits of name-based checkpoints. TensorFlow writes and reads them, and NumPy says what is right."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tfckpt
+from support import COMMAND, ROOT, cli, peak_memory, tensorflow
+
+RANDOM = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return RANDOM.normal(size=shape).astype("float32")
+
+
+def save(path, arrays):
+    tensorflow().raw_ops.SaveV2(
+        prefix=str(path),
+        tensor_names=list(arrays),
+        shape_and_slices=[""] * len(arrays),
+        tensors=[tensorflow().constant(array) for array in arrays.values()],
+    )
+    return path
+
+
+def read(path):
+    reader = tensorflow().train.load_checkpoint(str(path))
+    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
+def assert_same(actual, expected):
+    assert set(actual) == set(expected)
+    for name, array in expected.items():
+        np.testing.assert_array_equal(actual[name], array, strict=True, err_msg=name)
+
+
+@pytest.fixture
+def edit(tmp_path):
+    """Saves arrays and edits them with the command. Gives the result, and what it said."""
+
+    def run(arrays, *edits, status=0):
+        source, target = save(tmp_path / "in", arrays), tmp_path / "out"
+        said = cli("convert", source, "-o", target, "--force", *edits, status=status).stderr
+        return None if status else read(target), said
+
+    return run
+
+
+def saver_program(build, action):
+    """Builds a TF1 graph, and runs `action(session, saver, built)` on it."""
+    v1 = tensorflow().compat.v1
+    with v1.Graph().as_default(), v1.Session() as session:
+        built = build(v1)
+        session.run(v1.global_variables_initializer())
+        return action(session, v1.train.Saver(), built)
+
+
+def saver_saves(build, path):
+    saver_program(build, lambda s, saver, _: saver.save(s, str(path), write_meta_graph=False))
+    return read(path)
+
+
+def saver_restores(build, path):
+    return saver_program(build, lambda s, saver, v: (saver.restore(s, str(path)), s.run(v))[1])
+
+
+def embedding(parts, axis=0, dtype="float32", shape=(1003, 64)):
+    def build(v1):
+        partitioner = v1.fixed_size_partitioner(parts, axis)
+        return list(v1.get_variable("emb", shape, v1.as_dtype(dtype), partitioner=partitioner))
+
+    return build
+
+
+# ---- Names ----
+
+
+def test_edits_match_old_names_and_renames_chain(edit):
+    arrays = {"a/w": floats(2, 3), "x=y": floats(1)}
+    renames = ["^a/(w)=b/$1", r"^b/(w)=c/\1\1", r"x\=(?=y)=k=v"]
+    result, _ = edit(arrays, *(f"--rename={rule}" for rule in renames), "--transpose", "^a/")
+    assert_same(result, {"c/ww": arrays["a/w"].T, "k=vy": arrays["x=y"]})
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        (["--rename", "w=v"], "'v' and 'w' would both be named 'v'"),
+        (["--rename", "^[wv]=u"], "would both be named 'u'"),
+        (["--rename", "w="], "empty"),
+        (["--rename", "w"], "expected RE=TEXT"),
+        (["--rename", "(w=v"], "regular expression"),
+        (["--rename", "w=$2"], "--rename 'w=$2'"),
+        (["--rename", "w=u", "--cast", "u=f16"], "matches no"),
+        (["--cast", "float33"], "float33"),
+        (["--cast", "string"], "nothing can be cast"),
+        (["--saturate"], "needs a --cast"),
+        (["--transpose", "v"], "give the order of its 3 axes"),
+        (["--transpose", "w=1,1"], "each axis once"),
+        (["--transpose", "w=0,2"], "each axis once"),
+        (["--transpose", "w=2,0,1"], "its 2 axes"),
+        (["--resize", "w=5"], "expected RE=AXIS:SIZE"),
+        (["--resize", "w=0:-1"], "expected RE=AXIS:SIZE"),
+        (["--resize", "w=2:1"], "no axis 2"),
+        (["--resize", f"w=0:{2**62}"], "tensor 'w'"),
+        (["--partition", "w=0"], "from 1 to"),
+        (["--partition", "w=3"], "would be empty"),
+        (["--partition", "w=2", "--format", "npz"], "one piece"),
+        *((["--" + name, "zz"], "matches no") for name in ("include", "exclude", "transpose")),
+        *((["--" + name, "zz=2"], "matches no") for name in ("rename", "partition")),
+        *((["--" + name], "matches no") for name in ("drop-optimizer", "use-ema")),
+        (["--clean-names", "--format", "npz"], "matches no"),
+    ],
+)
+def test_a_wrong_edit_writes_nothing(edit, tmp_path, edits, words):
+    assert words in edit({"w": floats(2, 3), "v": floats(1, 2, 3)}, *edits, status=2)[1]
+    assert not list(tmp_path.glob("out*"))
+
+
+def test_a_dry_run_gives_the_plan(tmp_path):
+    source = save(tmp_path / "in", {"w": floats(2, 3), "w/Adam": floats(2, 3), "n": np.int64(1)})
+    edits = {"drop_optimizer": True, "transpose": "w", "cast": "bf16", "rename": "w=k"}
+    assert tfckpt.convert(source, tmp_path / "out", dry_run=True, **edits) == [
+        ("n", "n", ""),
+        ("w", "k", "cast, transposed, renamed"),
+        ("w/Adam", None, "optimizer state"),
+    ]
+    assert not list(tmp_path.glob("out*"))
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_the_bert_rules(tmp_path, trained):
+    expected = {
+        "bert/embeddings/word_embeddings": "bert.embeddings.word_embeddings.weight",
+        "bert/embeddings/LayerNorm/gamma": "bert.embeddings.LayerNorm.weight",
+        "bert/embeddings/LayerNorm/beta": "bert.embeddings.LayerNorm.bias",
+        "bert/encoder/layer_11/output/dense/kernel": "bert.encoder.layer.11.output.dense.weight",
+        "cls/predictions/output_bias": "cls.predictions.bias",
+        "cls/seq_relationship/output_weights": "cls.seq_relationship.weight",
+    }
+    weights = {name: floats(2, 3) for name in expected}
+    state = {"global_step": np.int64(1), **{f"{name}/adam_m": floats(2, 3) for name in expected}}
+    source = save(tmp_path / "in", weights | (state if trained else {}))
+    cli("convert", source, "-o", tmp_path / "o.safetensors", f"@{ROOT}/examples/bert.rules")
+    assert_same(
+        safetensors.numpy.load_file(tmp_path / "o.safetensors"),
+        {expected[name]: w.T if "kernel" in name else w for name, w in weights.items()},
+    )
+
+
+# ---- Optimizers and averages ----
+
+
+def training(rows=4, optimizers=("Adam",), average=False):
+    def build(v1):
+        with v1.variable_scope("net"):
+            w = v1.get_variable("w", (rows, 3), initializer=v1.random_normal_initializer())
+            for name in optimizers:
+                options = {"momentum": 0.9} if name == "Momentum" else {}
+                getattr(v1.train, name + "Optimizer")(0.1, **options).minimize(v1.reduce_sum(w))
+            if average:
+                v1.train.ExponentialMovingAverage(0.9).apply([w])
+        v1.train.create_global_step()
+        return w
+
+    return build
+
+
+def test_dropping_tensorflows_own_optimizers(tmp_path):
+    kinds = [
+        "Adam",
+        "Adam",
+        "Momentum",
+        "RMSProp",
+        "Adagrad",
+        "Ftrl",
+        "Adadelta",
+        "ProximalAdagrad",
+    ]
+    before = saver_saves(training(optimizers=kinds), tmp_path / "in")
+    assert len(before) > 15
+    tfckpt.convert(tmp_path / "in", tmp_path / "out", drop_optimizer=True)
+    assert_same(read(tmp_path / "out"), {name: before[name] for name in ("net/w", "global_step")})
+
+
+def test_weights_that_look_like_slots_stay(edit):
+    weights = {
+        "w": floats(2),
+        "w/Momentum": floats(3),
+        "w/m": floats(2),
+        "w/Adamant": floats(2),
+        "orphan/Adam": floats(2),
+        "beta1_power": floats(2),
+        "bn/momentum": floats(),
+        "optimizer/kernel": floats(2),
+    }
+    state = {"w/adam_v": floats(2), "training/Adam/w/m": floats(2), "Adam/beta_1": floats()}
+    assert_same(edit(weights | state, "--drop-optimizer")[0], weights)
+
+
+def test_a_grown_vocabulary_goes_on_training(tmp_path):
+    before = saver_saves(training(average=True), tmp_path / "in")
+    tfckpt.convert(tmp_path / "in", tmp_path / "out", resize="^net/w$=0:6")
+    grown = saver_restores(training(6, average=True), tmp_path / "out")
+    np.testing.assert_array_equal(grown, np.pad(before["net/w"], [(0, 2), (0, 0)]))
+
+
+def test_a_factored_slot_cannot_follow(edit):
+    arrays = {"w": floats(2, 3), "w/Adafactor": floats(2)}
+    assert "--drop-optimizer" in edit(arrays, "--transpose", "^w$", status=2)[1]
+
+
+def test_moving_averages(edit):
+    average = floats(2)
+    arrays = {"w": floats(2), "w/ExponentialMovingAverage": average, "w/Adam": floats(2)}
+    result, said = edit(arrays, "--drop-optimizer")
+    assert "--use-ema" in said
+    assert set(result) == {"w", "w/ExponentialMovingAverage"}
+    assert_same(edit(arrays, "--use-ema", "--include", "^w$")[0], {"w": average})
+    assert_same(edit(arrays, "--use-ema", "--drop-optimizer")[0], {"w": average})
+    twice = arrays | {"w/ExponentialMovingAverage_1": floats(2)}
+    assert "two averages" in edit(twice, "--use-ema", status=2)[1]
+    assert_same(edit(twice, "--use-ema", "--exclude", "_1$|Adam")[0], {"w": average})
+    assert "cannot tell" in edit({"v/ExponentialMovingAverage": average}, "--use-ema", status=2)[1]
+
+
+# ---- Casts ----
+
+
+def test_each_tensor_is_cast_once(edit):
+    arrays = {"a/w": floats(9), "a/n": np.int64(2**40 + 1), "norm": floats(9), "ids": np.arange(3)}
+    rules = ["norm=f32", "bf16", "^a/=f64", "^a/=f16", "ids=int8"]
+    expected = {"a/w": arrays["a/w"].astype("float16"), "ids": np.arange(3, dtype="int8")}
+    assert_same(edit(arrays, *(f"--cast={rule}" for rule in rules))[0], arrays | expected)
+
+
+@pytest.mark.parametrize("format", ["tf-v2", "tf-v1"])
+def test_a_cast_counts_what_it_loses(tmp_path, format):
+    values = np.tile(np.float32([1e-10, 0, 1e6, 1]), 100_000)
+    command = ["convert", save(tmp_path / "in", {"w": values}), "-o", tmp_path / "out"]
+    command += ["--cast", "float16", "--format", format]
+    assert "'w' has values that overflow float16" in cli(*command, status=2).stderr
+    assert not list(tmp_path.glob("out*"))
+    said = cli(*command, "--saturate").stderr
+    assert "100000 values became zero" in said
+    assert "100000 values saturated" in said
+    assert tfckpt.load(tmp_path / "out")["w"][:4].tolist() == [0, 0, 65504, 1]
+
+
+def test_cast_slices_stay_restorable(tmp_path):
+    values = saver_saves(embedding(4), tmp_path / "in")["emb"]
+    assert "joining" in cli("convert", tmp_path / "in", "-o", tmp_path / "a", "--cast=f16").stderr
+    assert_same(read(tmp_path / "a"), {"emb": values.astype("float16")})
+    tfckpt.convert(tmp_path / "in", tmp_path / "b", cast="f16", partition="emb=4")
+    parts = saver_restores(embedding(4, dtype="float16"), tmp_path / "b")
+    np.testing.assert_array_equal(np.concatenate(parts), values.astype("float16"))
+    tfckpt.convert(tmp_path / "in", tmp_path / "c", cast="bf16")
+    assert len(tfckpt.open(tmp_path / "c")["emb"].slices) == 4
+    assert_same(read(tmp_path / "c"), {"emb": values.astype(ml_dtypes.bfloat16)})
+
+
+# ---- Shapes and slices ----
+
+
+def bytes_read():
+    with open("/proc/self/io") as counters:
+        return int(counters.readline().split()[1])
+
+
+def test_an_embedding_goes_from_4_to_7_parts(tmp_path):
+    shape = (50_003, 64)
+    values = saver_saves(embedding(4, shape=shape), tmp_path / "in")["emb"]
+    convert, before = tfckpt.convert, bytes_read()
+    convert(tmp_path / "in", tmp_path / "out", partition="emb=7")
+    assert values.nbytes <= bytes_read() - before < values.nbytes * 1.02
+    parts = saver_restores(embedding(7, shape=shape), tmp_path / "out")
+    np.testing.assert_array_equal(np.concatenate(parts), values)
+
+
+@pytest.mark.parametrize(("parts", "axis"), [(7, 0), (5, 1), (1, 0)])
+def test_parts_are_cut_as_tensorflow_cuts_them(tmp_path, parts, axis):
+    saver_saves(embedding(3), tmp_path / "in")
+    saver_saves(embedding(parts, axis), tmp_path / "expected")
+    tfckpt.convert(tmp_path / "in", tmp_path / "out", partition=f"emb={parts}:{axis}")
+    assert tfckpt.open(tmp_path / "out")["emb"].slices == (
+        tfckpt.open(tmp_path / "expected")["emb"].slices
+    )
+
+
+def resized(array, axis, size):
+    shape = (*array.shape[:axis], size, *array.shape[axis + 1 :])
+    result = np.full(shape, b"" if array.dtype == object else 0, array.dtype)
+    shared = (slice(None),) * axis + (slice(min(size, array.shape[axis])),)
+    result[shared] = array[shared]
+    return result
+
+
+@given(st.data())
+def test_edits_compose_as_in_numpy(tmp_path, data):
+    draw = data.draw
+    shape = draw(st.lists(st.sampled_from([1, 2, 5, 17, 70]), min_size=1, max_size=3))
+    axes = st.integers(0, len(shape) - 1)
+    array = RANDOM.integers(100, size=shape).astype(draw(st.sampled_from("bhifdD")))
+    axis = draw(axes)
+    parts = draw(st.integers(1, min(4, shape[axis])))
+    source = tmp_path / "sliced"
+    whole = save(tmp_path / "in", {"t": array})
+    tfckpt.convert(whole, source, partition=f"t={parts}:{axis}", overwrite=True)
+    edits = []
+    for _ in range(draw(st.integers(1, 3))):
+        if draw(st.booleans()):
+            order = draw(st.permutations(range(array.ndim)))
+            edits += ["--transpose", "t=" + ",".join(map(str, order))]
+            array = array.transpose(order)
+        else:
+            axis, size = draw(axes), draw(st.sampled_from([0, 1, 3, 40, 100]))
+            edits += ["--resize", f"t={axis}:{size}"]
+            array = resized(array, axis, size)
+    if draw(st.booleans()) and array.dtype.kind != "c":
+        edits += ["--cast", "t=float64"]
+        array = array.astype("float64")
+    cli("convert", source, "-o", tmp_path / "out", "--force", *edits)
+    assert_same(read(tmp_path / "out"), {"t": array})
+
+
+def test_strings_are_transposed_and_padded(edit):
+    words = np.array([b"w%d" % i for i in range(60_000)], object).reshape(300, 200)
+    result, _ = edit({"s": words}, "--transpose", "s", "--resize", "s=-1:301")
+    assert_same(result, {"s": resized(words.T, 1, 301)})
+
+
+def test_a_hole_stays_a_hole(tmp_path):
+    with tfckpt.Writer(tmp_path / "in") as writer:
+        writer.add_slice("t", (4, 2), "0,2:-", np.ones((2, 2), "float32"))
+    tfckpt.convert(tmp_path / "in", tmp_path / "grown", resize="t=0:6")
+    with pytest.raises(tfckpt.Error, match="holes"):
+        tfckpt.convert(tmp_path / "grown", tmp_path / "joined", partition="t=1")
+    tfckpt.convert(tmp_path / "in", tmp_path / "cut", resize="t=0:2")
+    assert_same(read(tmp_path / "cut"), {"t": np.ones((2, 2), "float32")})
+
+
+@pytest.mark.parametrize("shape", [(3001, 9001), (2_000_003, 9), (9, 2_000_003)])
+def test_a_large_transpose_streams(tmp_path, shape):
+    matrix = np.arange(np.prod(shape), dtype="int32").reshape(shape)
+    safetensors.numpy.save_file({"m": matrix}, tmp_path / "in.safetensors")
+    files = [tmp_path / "in.safetensors", "-o", tmp_path / "out.safetensors"]
+    assert peak_memory(COMMAND, "convert", *files, "--transpose=m", "--threads=8") < 64e6
+    assert np.array_equal(safetensors.numpy.load_file(files[-1])["m"], matrix.T)
