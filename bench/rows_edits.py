@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 import safetensors.numpy
 import tensorflow as tf
-import tfckpt
 
 import inputs
 import peers
+import tfckpt
 from harness import MB, Race, row
 from sides import OUT, Call, Driver, command, plain_loop
 

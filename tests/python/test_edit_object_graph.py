@@ -234,8 +234,8 @@ def key(path):
 @given(st.lists(st.tuples(PATHS, st.none() | PATHS), min_size=1, max_size=4), st.data())
 def test_any_tree_becomes_any_other(tf, tmp_path, moves, data):
     old, new = {}, {}
-    for i, (before, after) in enumerate(moves):
-        after = data.draw(st.sampled_from([after, before, ("b", *before)]))
+    for i, (before, elsewhere) in enumerate(moves):
+        after = data.draw(st.sampled_from([elsewhere, before, ("b", *before)]))
         if before not in old and after not in new and is_tree([*old, before]):
             if after and is_tree([*new, after]):
                 new[after] = float(i)

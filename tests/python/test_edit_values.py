@@ -1,4 +1,4 @@
-"""Edits of name-based checkpoints. TensorFlow writes and reads them, and NumPy says what is right."""
+"""Edits of name-based checkpoints. TensorFlow writes and reads them; NumPy is the oracle."""
 
 import ml_dtypes
 import numpy as np

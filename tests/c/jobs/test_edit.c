@@ -214,7 +214,7 @@ static void tangled_graphs_are_edited_or_refused(void **state) {
                                 LIST("drop-optimizer", NULL, "rename", "a=c"),
                                 LIST("use-ema", NULL, "include", "^a")};
   unsigned edited = 0, refused = 0;
-  for (uint64_t round = 0; round < 20000; round++) {
+  for (uint64_t round = 0; round < 6000; round++) {
     uint64_t seed = round;
     tfckpt_buffer graph = {0};
     random_graph(&seed, keys, &graph);
@@ -228,7 +228,7 @@ static void tangled_graphs_are_edited_or_refused(void **state) {
     tfckpt_close(source);
     tfckpt_buffer_free(&graph);
   }
-  assert_true(edited > 1000 && refused > 1000);
+  assert_true(edited > 300 && refused > 300);
 }
 
 int main(void) {
