@@ -6,17 +6,28 @@
 #define TILE_BYTES (8 * TFCKPT_MIB)
 #define LEAST_RUN TFCKPT_KIB
 
+/* Copies a box that was read from the input to its place in the request. */
+static void place(const size_t *order, const tfckpt_request *read, const tfckpt_request *request) {
+  size_t rank = read->tensor->rank, size = tfckpt_dtype_size(read->tensor->dtype);
+  tfckpt_extent part[TFCKPT_MAX_RANK];
+  int64_t strides[TFCKPT_MAX_RANK], from_strides[TFCKPT_MAX_RANK];
+  tfckpt_box_strides(rank, read->box, size, strides);
+  for (size_t i = 0; i < rank; i++) {
+    part[i] = read->box[order[i]];
+    from_strides[i] = strides[order[i]];
+  }
+  tfckpt_box_strides(rank, request->box, size, strides);
+  char *to = (char *)request->data + tfckpt_box_place(rank, request->box, part).first * size;
+  tfckpt_copy_strided(rank, part, size, read->data, from_strides, to, strides);
+}
+
 static tfckpt_status compute_permuted(const tfckpt_derivation *from, const tfckpt_request *request,
                                       tfckpt_lane *lane, tfckpt_error *err) {
   const size_t *order = from->state;
   size_t rank = from->input->rank, size = tfckpt_dtype_size(from->input->dtype);
   tfckpt_extent box[TFCKPT_MAX_RANK], part[TFCKPT_MAX_RANK];
-  int64_t strides[TFCKPT_MAX_RANK], to_strides[TFCKPT_MAX_RANK], tile[TFCKPT_MAX_RANK] = {0};
-  tfckpt_box_strides(rank, request->box, size, strides);
-  for (size_t i = 0; i < rank; i++) {
-    box[order[i]] = request->box[i];
-    to_strides[order[i]] = strides[i];
-  }
+  int64_t tile[TFCKPT_MAX_RANK] = {0};
+  for (size_t i = 0; i < rank; i++) box[order[i]] = request->box[i];
   /* The input comes a cacheful at a time, with enough rows to fill the output's cache lines. */
   if (!tfckpt_entry_of(from->input)->in_order)
     tile[order[rank - 1]] = (int64_t)(TFCKPT_CACHE_LINE / size);
@@ -29,10 +40,7 @@ static tfckpt_status compute_permuted(const tfckpt_derivation *from, const tfckp
     if (!(read.data = tfckpt_arena_alloc(&lane->scratch, read.elements, size)))
       return tfckpt_no_memory(err);
     TFCKPT_TRY(tfckpt_source_read(from->source, &read, 1, lane, err));
-    char *out = request->data;
-    for (size_t i = 0; i < rank; i++) out += (part[i].start - box[i].start) * to_strides[i];
-    tfckpt_box_strides(rank, part, size, strides);
-    tfckpt_copy_strided(rank, part, size, read.data, strides, out, to_strides);
+    place(order, &read, request);
     tfckpt_arena_rewind(&lane->scratch, mark);
   }
   return TFCKPT_OK;
