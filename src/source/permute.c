@@ -2,10 +2,6 @@
 #include "source/view.h"
 #include "tensor/copy.h"
 
-/* A transpose reads short runs or writes them, unless it works on large squares. */
-#define TILE_BYTES (8 * TFCKPT_MIB)
-#define LEAST_RUN TFCKPT_KIB
-
 /* Copies a box that was read from the input to its place in the request. */
 static void place(const size_t *order, const tfckpt_request *read, const tfckpt_request *request) {
   size_t rank = read->tensor->rank, size = tfckpt_dtype_size(read->tensor->dtype);
@@ -46,18 +42,25 @@ static tfckpt_status compute_permuted(const tfckpt_derivation *from, const tfckp
   return TFCKPT_OK;
 }
 
-/* Starts from a worthwhile run of the input, and grows along the output's rows. */
+/* A transpose reads short runs or writes them, unless it works on large tiles. Short writes cost
+ * more, so a tile starts from the least worthwhile run of the input and grows along the output's
+ * rows. Short input rows are read many at a time, and so bear a shorter run. */
 static void choose_tile(const tfckpt_tensor *input, const size_t *order, const int64_t *shape,
                         int64_t *tile) {
   size_t rank = input->rank, size = TFCKPT_MAX(tfckpt_dtype_size(input->dtype), 1);
+  uint64_t row = (uint64_t)shape[rank - 1], bytes = 8 * TFCKPT_MIB, run_bytes = TFCKPT_KIB;
+  if (row > bytes / run_bytes) {
+    bytes *= 2;
+    bool short_rows = input->elements / row * size <= 4 * TFCKPT_KIB;
+    run_bytes = short_rows && row <= bytes / 256 ? bytes / row : 2 * TFCKPT_KIB;
+  }
   tfckpt_extent box[TFCKPT_MAX_RANK];
   int64_t run[TFCKPT_MAX_RANK] = {0};
-  bool rows_fit = (uint64_t)shape[rank - 1] <= TILE_BYTES / LEAST_RUN;
   tfckpt_box_of(rank, input->shape, NULL, box);
-  tfckpt_tile_grow(rank, box, (rows_fit ? LEAST_RUN : 4 * LEAST_RUN) / size, run);
+  tfckpt_tile_grow(rank, box, run_bytes / TFCKPT_CACHE_LINE * TFCKPT_CACHE_LINE / size, run);
   for (size_t i = 0; i < rank; i++) tile[i] = run[order[i]];
   tfckpt_box_of(rank, shape, NULL, box);
-  tfckpt_tile_grow(rank, box, TILE_BYTES / size, tile);
+  tfckpt_tile_grow(rank, box, bytes / size, tile);
 }
 
 tfckpt_status tfckpt_view_permute(tfckpt_source *view, tfckpt_entry *entry, const size_t *order,

@@ -1,16 +1,29 @@
 /* Tensors of a view that are longer or shorter along one axis. */
 #include "views/resize.h"
 
+/* Reads what the input has to the front of the request and spreads it out there, last run first,
+ * since a request can be too large to want a second copy of. */
 static tfckpt_status compute_padded(const tfckpt_derivation *from, const tfckpt_request *request,
                                     tfckpt_lane *lane, tfckpt_error *err) {
   const tfckpt_tensor *input = from->input;
+  size_t rank = input->rank, size = tfckpt_dtype_size(input->dtype);
+  char *data = request->data;
+  uint64_t unfilled = request->elements;
   tfckpt_extent all[TFCKPT_MAX_RANK], part[TFCKPT_MAX_RANK];
-  bool overlaps = tfckpt_box_of(input->rank, input->shape, NULL, all) &&
-                  tfckpt_slice_intersect(input->rank, all, request->box, part);
-  if (!overlaps || tfckpt_box_elements(input->rank, part) < request->elements)
-    memset(request->data, 0, request->elements * tfckpt_dtype_size(input->dtype));
-  return overlaps ? tfckpt_view_read_part(from->source, input, part, request, lane, err)
-                  : TFCKPT_OK;
+  if (tfckpt_box_of(rank, input->shape, NULL, all) &&
+      tfckpt_slice_intersect(rank, all, request->box, part)) {
+    tfckpt_request read = {input, part, tfckpt_box_elements(rank, part), data};
+    TFCKPT_TRY(tfckpt_source_read(from->source, &read, 1, lane, err));
+    tfckpt_runs runs = tfckpt_box_runs(rank, request->box, part);
+    for (uint64_t i = runs.count; i-- > 0;) {
+      uint64_t start = tfckpt_run_start(&runs, i), end = start + runs.length;
+      if (i) memmove(data + start * size, data + i * runs.length * size, runs.length * size);
+      memset(data + end * size, 0, (unfilled - end) * size);
+      unfilled = start;
+    }
+  }
+  memset(data, 0, unfilled * size);
+  return TFCKPT_OK;
 }
 
 static tfckpt_status resize_slices(tfckpt_source *view, tfckpt_tensor *tensor, size_t axis,

@@ -133,7 +133,8 @@ def test_clean_names_are_the_models_own(trained, tmp_path):
 def test_patterns_that_lose_keras_weights_say_so(trained, tmp_path):
     path = trained("keras3").path
     assert "6 of the model's own" in convert(path, tmp_path / "a", "--exclude", "optimizer").stderr
-    assert "6 of the model's own" in convert(path, tmp_path / "b", "--include", "moving").stderr
+    assert "misses 2" in convert(path, tmp_path / "b", "--include", "kernel|moving").stderr
+    assert "misses 2" in refusal(path, tmp_path / "c", "--drop-optimizer", "--transpose", "kernel")
 
 
 @pytest.mark.parametrize("kind", ["keras3", "tf-keras"])
@@ -302,6 +303,7 @@ def test_a_tables_two_tensors_share_one_fate(tf, tmp_path):
     path = tf.train.Checkpoint(ids=saved, w=tf.Variable(1.0)).write(str(tmp_path / "in"))
     for edit in [("--exclude", "-keys"), ("--rename", "ids(.*keys)=x$1"), ("--rename", "keys=k")]:
         assert "cannot express" in refusal(path, tmp_path / "out", *edit)
+    assert "as a table" in refusal(path, tmp_path / "out", "--densify", "ids=8")
     tfckpt.convert(path, tmp_path / "out", include="^ids", rename="^ids=vocabulary")
     tf.train.Checkpoint(vocabulary=restored).read(str(tmp_path / "out")).assert_consumed()
     assert float(restored.lookup(tf.constant(7, tf.int64))) == 2.5

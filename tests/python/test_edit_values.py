@@ -333,6 +333,28 @@ def test_strings_are_transposed_and_padded(edit):
     assert_same(result, {"s": resized(words.T, 1, 301)})
 
 
+def test_tables_are_densified_before_other_edits(edit, tmp_path):
+    rows = floats(2, 3)
+    table = {"t-keys": np.int64([3, 1]), "t-values": rows}
+    dense = np.zeros((4, 3), "float32")
+    dense[[3, 1]] = rows
+    assert_same(edit(table, "--densify", "^t$=4", "--transpose", "^t$")[0], {"t": dense.T})
+    tfckpt.convert(tmp_path / "in", tmp_path / "tables", format="elasticdl")
+    for wrong in ({"transpose": "t"}, {"resize": "t=0:5"}, {"partition": "t=2"}):
+        with pytest.raises(ValueError, match="--densify"):
+            tfckpt.convert(tmp_path / "tables", tmp_path / "wrong", **wrong)
+
+
+def test_a_renamed_table_keeps_its_initializer(tmp_path):
+    table = save(tmp_path / "in", {"t-keys": np.int64([3]), "t-values": floats(1, 2)})
+    first = cli("convert", table, "-o", tmp_path / "a", "--format=elasticdl")
+    again = cli(
+        "convert", tmp_path / "a", "-o", tmp_path / "b", "--format=elasticdl", "--rename=t=u"
+    )
+    assert "no initializer" in first.stderr
+    assert "no initializer" not in again.stderr
+
+
 def test_a_hole_stays_a_hole(tmp_path):
     with tfckpt.Writer(tmp_path / "in") as writer:
         writer.add_slice("t", (4, 2), "0,2:-", np.ones((2, 2), "float32"))

@@ -20,19 +20,6 @@ static tfckpt_status apply_selection(tfckpt_editing *work, const tfckpt_rule *ru
   return TFCKPT_OK;
 }
 
-static void note_missed_weights(const tfckpt_editing *work) {
-  tfckpt_name_list missed = {0};
-  TFCKPT_EACH_ITEM(item, work) {
-    if (item->dropped && tfckpt_item_under_optimizer(work, item))
-      tfckpt_name_list_add(&missed, item->name);
-  }
-  if (missed.count)
-    tfckpt_note(work->run,
-                "--include leaves out %zu of the model's own weights, which are keyed under its "
-                "optimizer: %s",
-                missed.count, tfckpt_name_list_text(&missed));
-}
-
 /* The object graph describes whatever is kept, so it goes only if it is excluded. */
 static tfckpt_status select_items(tfckpt_editing *work, tfckpt_error *err) {
   if (tfckpt_editing_has(work, TFCKPT_EDIT_INCLUDE)) {
@@ -42,7 +29,6 @@ static tfckpt_status select_items(tfckpt_editing *work, tfckpt_error *err) {
     TFCKPT_EACH_RULE(rule, work) {
       if (rule->verb == TFCKPT_EDIT_INCLUDE) TFCKPT_TRY(apply_selection(work, rule, err));
     }
-    note_missed_weights(work);
   }
   TFCKPT_EACH_RULE(rule, work) {
     if (rule->verb == TFCKPT_EDIT_EXCLUDE) TFCKPT_TRY(apply_selection(work, rule, err));
@@ -155,7 +141,6 @@ static void drop_orphaned_slots(tfckpt_editing *work) {
 }
 
 tfckpt_status tfckpt_editing_choose(tfckpt_editing *work, tfckpt_error *err) {
-  if (needs_graph(work)) TFCKPT_TRY(tfckpt_object_graph_index(&work->lineage.graph, err));
   TFCKPT_TRY(select_items(work, err));
   TFCKPT_TRY(check_graph(work, err));
   if (tfckpt_editing_has(work, TFCKPT_EDIT_USE_EMA))

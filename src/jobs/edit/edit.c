@@ -2,41 +2,8 @@
 #include "jobs/edit/edit.h"
 
 #include "jobs/salvage.h"
-
-tfckpt_status tfckpt_item_record(tfckpt_editing *work, tfckpt_item *item, const char *step,
-                                 tfckpt_error *err) {
-  item->how =
-      *item->how ? tfckpt_arena_printf(&work->view->arena, "%s, %s", item->how, step) : step;
-  return item->how ? TFCKPT_OK : tfckpt_no_memory(err);
-}
-
-tfckpt_status tfckpt_editing_no_match(const tfckpt_editing *work, const char *option,
-                                      const char *thing, tfckpt_error *err) {
-  return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s matches no %s in %s", option, thing,
-                     work->source->path);
-}
-
-tfckpt_status tfckpt_editing_match(tfckpt_editing *work, const tfckpt_rule *rule,
-                                   tfckpt_suits suits, const char *thing, tfckpt_error *err) {
-  tfckpt_pattern *pattern = NULL;
-  if (rule->pattern) TFCKPT_TRY(tfckpt_pattern_new(tfckpt_text(rule->pattern), &pattern, err));
-  tfckpt_status st = TFCKPT_OK;
-  bool any = false;
-  for (tfckpt_item *item = work->items; !st && item != work->end; item++) {
-    bool found = !suits || suits(rule, item);
-    if (found && pattern)
-      st = tfckpt_pattern_search(pattern, tfckpt_name_of(item->from), &found, err);
-    if (found) item->rule = rule;
-    any |= found;
-  }
-  tfckpt_pattern_free(pattern);
-  return st || any ? st : tfckpt_editing_no_match(work, rule->spelling, thing, err);
-}
-
-bool tfckpt_item_under_optimizer(const tfckpt_editing *work, const tfckpt_item *item) {
-  return item->tie->purpose == TFCKPT_WEIGHT && item->tie->attribute != TFCKPT_NONE &&
-         tfckpt_object_graph_under_optimizer(&work->lineage.graph, tfckpt_name_of(item->from));
-}
+#include "tfckpt/elasticdl.h"
+#include "views/densify.h"
 
 static tfckpt_status check_request(const tfckpt_editing *work, tfckpt_error *err) {
   if (tfckpt_editing_has(work, TFCKPT_EDIT_CLEAN_NAMES) && tfckpt_editing_for_tensorflow(work))
@@ -48,10 +15,9 @@ static tfckpt_status check_request(const tfckpt_editing *work, tfckpt_error *err
   return TFCKPT_OK;
 }
 
-/* Sets `work->source` to all of `source`, or to what can be rescued of it. */
 static tfckpt_status rescue(tfckpt_editing *work, tfckpt_source *source, tfckpt_error *err) {
   if (!tfckpt_edits_salvage(work->edits)) {
-    work->source = tfckpt_retain(source);
+    work->rescued = tfckpt_retain(source);
     return TFCKPT_OK;
   }
   tfckpt_source *spare = NULL;
@@ -62,26 +28,42 @@ static tfckpt_status rescue(tfckpt_editing *work, tfckpt_source *source, tfckpt_
   }
   tfckpt_status st =
       tfckpt_salvage(source, spare, tfckpt_editing_has(work, TFCKPT_EDIT_SKIP_DAMAGED), work->run,
-                     &work->source, err);
+                     &work->rescued, err);
   tfckpt_close(spare);
   return st;
 }
 
-static tfckpt_status list_items(tfckpt_editing *work, tfckpt_error *err) {
-  tfckpt_source *source = work->source;
-  if (!(work->items = calloc(source->entries.count + 1, sizeof *work->items)))
-    return tfckpt_no_memory(err);
-  work->end = work->items + source->entries.count;
-  for (size_t i = 0; i < source->entries.count; i++) {
-    const tfckpt_tensor *tensor = tfckpt_tensor_at(source, i);
-    work->items[i] = (tfckpt_item){.from = tensor,
-                                   .tie = &work->lineage.ties[i],
-                                   .source = source,
-                                   .tensor = tensor,
-                                   .name = tfckpt_name_of(tensor),
-                                   .how = ""};
-    if (tensor == work->lineage.graph_tensor) work->graph = &work->items[i];
+static tfckpt_status densify(tfckpt_editing *work, tfckpt_error *err) {
+  work->source = tfckpt_retain(work->rescued);
+  TFCKPT_EACH_RULE(rule, work) {
+    if (rule->verb != TFCKPT_EDIT_DENSIFY) continue;
+    tfckpt_source *dense;
+    TFCKPT_TRY(
+        tfckpt_view_densify(work->source, rule->pattern, rule->size, work->run, &dense, err));
+    tfckpt_close(work->source);
+    work->source = dense;
   }
+  return TFCKPT_OK;
+}
+
+/* A table's initializer is a property that has the table's name in its key. */
+static tfckpt_status carry_initializers(tfckpt_editing *work, tfckpt_error *err) {
+  tfckpt_source *view = work->view;
+  size_t kept = 0;
+  for (size_t i = 0; i < view->properties.count; i++) {
+    tfckpt_property property = view->properties.items[i];
+    const tfckpt_tensor *table = NULL;
+    if (tfckpt_starts_with(tfckpt_text(property.key), TFCKPT_ELASTICDL_INITIALIZER))
+      table = tfckpt_lookup(work->source,
+                            tfckpt_text(property.key + strlen(TFCKPT_ELASTICDL_INITIALIZER)));
+    const tfckpt_item *item = table ? &work->items[tfckpt_index_of(work->source, table)] : NULL;
+    if (item && item->dropped) continue;
+    if (item && !(property.key = tfckpt_arena_printf(
+                      &view->arena, TFCKPT_ELASTICDL_INITIALIZER "%s", item->name.data)))
+      return tfckpt_no_memory(err);
+    view->properties.items[kept++] = property;
+  }
+  view->properties.count = kept;
   return TFCKPT_OK;
 }
 
@@ -112,14 +94,16 @@ static tfckpt_status describe(tfckpt_editing *work, const tfckpt_change **plan, 
 static tfckpt_status run_steps(tfckpt_editing *work, tfckpt_source *source, tfckpt_error *err) {
   TFCKPT_TRY(check_request(work, err));
   TFCKPT_TRY(rescue(work, source, err));
+  TFCKPT_TRY(densify(work, err));
   TFCKPT_TRY(tfckpt_view_new(work->source, &work->view, err));
   work->view->recipe = work->edits->recipe;
   TFCKPT_TRY(tfckpt_lineage_trace(&work->lineage, work->source, err));
-  TFCKPT_TRY(list_items(work, err));
+  TFCKPT_TRY(tfckpt_editing_list(work, err));
   TFCKPT_TRY(tfckpt_editing_choose(work, err));
   TFCKPT_TRY(tfckpt_editing_derive_values(work, err));
   TFCKPT_TRY(tfckpt_editing_name(work, err));
   TFCKPT_TRY(tfckpt_editing_rewrite_graph(work, err));
+  TFCKPT_TRY(carry_initializers(work, err));
   return assemble(work, err);
 }
 
@@ -134,6 +118,7 @@ tfckpt_status tfckpt_edit_with_plan(tfckpt_source *source, const tfckpt_edits *e
   free(work.items);
   tfckpt_lineage_free(&work.lineage);
   tfckpt_close(work.source);
+  tfckpt_close(work.rescued);
   return tfckpt_source_hand_over(work.view, st, out);
 }
 

@@ -21,6 +21,7 @@ typedef enum tfckpt_verb {
   TFCKPT_EDIT_TRANSPOSE,
   TFCKPT_EDIT_RESIZE,
   TFCKPT_EDIT_PARTITION,
+  TFCKPT_EDIT_DENSIFY,
   TFCKPT_EDIT_SKIP_DAMAGED,
   TFCKPT_EDIT_FILL_FROM,
   TFCKPT_VERB_COUNT
@@ -56,14 +57,17 @@ typedef struct tfckpt_item {
   const char *how;    /* those steps, in words */
   const tfckpt_rule *rule; /* the one that the current step applies to it */
   unsigned reshapes;
+  bool densified;
+  bool under_optimizer; /* a weight that TF2 keyed there, as it does with Keras 3 */
 } tfckpt_item;
 
 typedef struct tfckpt_editing {
   const tfckpt_edits *edits;
   tfckpt_format target;
   const tfckpt_run *run;
-  tfckpt_source *source;
-  tfckpt_source *view; /* the result; retains all that the steps make, and lends its arena */
+  tfckpt_source *rescued; /* the source, or what is intact of it */
+  tfckpt_source *source;  /* the same, once tables are densified */
+  tfckpt_source *view;    /* the result; retains all that the steps make, and lends its arena */
   tfckpt_lineage lineage;
   tfckpt_item *items, *end;
   tfckpt_item *graph; /* the object graph's; NULL if there is none */
@@ -92,6 +96,11 @@ static inline tfckpt_item *tfckpt_item_variable(const tfckpt_editing *work,
   return variable ? &work->items[tfckpt_index_of(work->source, variable)] : NULL;
 }
 
+/* ---- items.c ---- */
+
+/* Makes the items, once the lineage is traced. */
+tfckpt_status tfckpt_editing_list(tfckpt_editing *work, tfckpt_error *err);
+
 /* Adds a few words to `how`. */
 tfckpt_status tfckpt_item_record(tfckpt_editing *work, tfckpt_item *item, const char *step,
                                  tfckpt_error *err);
@@ -108,8 +117,12 @@ typedef bool (*tfckpt_suits)(const tfckpt_rule *rule, const tfckpt_item *item);
 tfckpt_status tfckpt_editing_match(tfckpt_editing *work, const tfckpt_rule *rule,
                                    tfckpt_suits suits, const char *thing, tfckpt_error *err);
 
-/* Whether this is a weight that TF2 keyed under its optimizer, as it does with Keras 3. */
-bool tfckpt_item_under_optimizer(const tfckpt_editing *work, const tfckpt_item *item);
+/* Appends the key that a weight under an optimizer would have had without that optimizer; nothing
+ * if only the optimizer leads to it. */
+tfckpt_status tfckpt_item_model_key(const tfckpt_editing *work, const tfckpt_item *item,
+                                    tfckpt_buffer *out, tfckpt_error *err);
+
+/* ---- The steps ---- */
 
 tfckpt_status tfckpt_editing_choose(tfckpt_editing *work, tfckpt_error *err);
 tfckpt_status tfckpt_editing_derive_values(tfckpt_editing *work, tfckpt_error *err);

@@ -18,6 +18,9 @@ static tfckpt_status apply_item(const tfckpt_item *item, const tfckpt_item *firs
                                 tfckpt_object_attribute *attribute, tfckpt_error *err) {
   size_t key_size = attribute->key.size;
   tfckpt_bytes key = {0}, first_key = {0};
+  if (!item->dropped && item->densified)
+    return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "'%.300s' is restored as a table, not as a matrix",
+                       item->from->name);
   if (!item->dropped && !key_for(item, key_size, item->name, &key))
     return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "'%.300s' must keep its ending '%s'",
                        item->from->name, item->from->name + key_size);

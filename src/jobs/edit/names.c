@@ -17,28 +17,18 @@ static bool is_nameable(const tfckpt_editing *work, const tfckpt_item *item) {
   return !item->dropped && item != work->graph;
 }
 
-static tfckpt_status move_to_model(tfckpt_editing *work, tfckpt_item *item, uint32_t object,
-                                   tfckpt_buffer *text, tfckpt_error *err) {
-  tfckpt_bytes path, attribute;
-  if (!tfckpt_key_split(item->name, TFCKPT_ATTRIBUTE_MARK, &path, &attribute)) return TFCKPT_OK;
-  TFCKPT_TRY(tfckpt_object_graph_path(&work->lineage.graph, object, text, err));
-  tfckpt_buffer_append(text, path.data + path.size, item->name.size - path.size);
-  TFCKPT_TRY(set_name(work, item, text, err));
-  item->moved = item->name;
-  return tfckpt_item_record(work, item, "moved out of the optimizer", err);
-}
-
 static tfckpt_status move_weights(tfckpt_editing *work, tfckpt_buffer *text, tfckpt_error *err) {
-  const tfckpt_object_graph *graph = &work->lineage.graph;
   tfckpt_name_list stranded = {0};
   TFCKPT_EACH_ITEM(item, work) {
-    if (item->dropped || !tfckpt_item_under_optimizer(work, item)) continue;
-    uint32_t object = graph->attributes.items[item->tie->attribute].object;
-    tfckpt_status st = TFCKPT_OK;
-    if (graph->objects.items[object].route == TFCKPT_NONE)
+    if (item->dropped || !item->under_optimizer) continue;
+    TFCKPT_TRY(tfckpt_item_model_key(work, item, text, err));
+    if (!text->size) {
       tfckpt_name_list_add(&stranded, item->name);
-    else if ((st = move_to_model(work, item, object, text, err)))
-      return tfckpt_tensor_context(err, st, work->source, item->from);
+      continue;
+    }
+    TFCKPT_TRY(set_name(work, item, text, err));
+    TFCKPT_TRY(tfckpt_item_record(work, item, "moved", err));
+    item->moved = item->name;
   }
   if (stranded.count)
     tfckpt_note(work->run, "keeping under the optimizer the weights that only it leads to: %s",

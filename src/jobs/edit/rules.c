@@ -20,6 +20,7 @@ static const tfckpt_edit_kind KINDS[TFCKPT_VERB_COUNT] = {
                                "transpose matrices, or put axes in the order given"},
     [TFCKPT_EDIT_RESIZE] = {"resize", "RE=AXIS:SIZE", "cut an axis, or pad it with zeros"},
     [TFCKPT_EDIT_PARTITION] = {"partition", "RE=N[:AXIS]", "store as N slices; 1 joins them"},
+    [TFCKPT_EDIT_DENSIFY] = {"densify", "RE=ROWS", "turn an embedding table into a matrix"},
     [TFCKPT_EDIT_SKIP_DAMAGED] = {"skip-damaged", NULL, "leave out the tensors that are damaged"},
     [TFCKPT_EDIT_FILL_FROM] = {"fill-from", "PATH", "take what is damaged from another checkpoint"},
 };

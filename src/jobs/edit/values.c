@@ -81,6 +81,10 @@ static bool can_cast_float(const tfckpt_rule *rule, const tfckpt_item *item) {
   return is_float(item->tensor->dtype) && can_cast(rule, item);
 }
 
+static bool can_cast_other(const tfckpt_rule *rule, const tfckpt_item *item) {
+  return !is_float(item->tensor->dtype) && can_cast(rule, item);
+}
+
 /* A pattern for a scope also matches its counters and ids, which a float would round. So a cast to
  * a float takes other numbers only if its pattern matches no float. */
 static tfckpt_status match_cast(tfckpt_editing *work, const tfckpt_rule *rule, tfckpt_error *err) {
@@ -90,6 +94,7 @@ static tfckpt_status match_cast(tfckpt_editing *work, const tfckpt_rule *rule, t
   if (!rule->pattern || is_float(rule->dtype)) {
     tfckpt_status st = tfckpt_editing_match(work, rule, can_cast_float, "float tensor", err);
     if (!st || !rule->pattern) return st;
+    return tfckpt_editing_match(work, rule, can_cast_other, "tensor that it can cast", err);
   }
   return tfckpt_editing_match(work, rule, can_cast, "tensor that it can cast", err);
 }
