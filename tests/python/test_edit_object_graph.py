@@ -296,17 +296,17 @@ def test_a_name_alone_makes_no_optimizer(tf, tmp_path):
 
 def test_a_tables_two_tensors_share_one_fate(tf, tmp_path):
     def table():
-        return tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, -1.0)
+        return tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, [-1.0])
 
     saved, restored = table(), table()
-    saved.insert(tf.constant([7], tf.int64), [2.5])
+    saved.insert(tf.constant([7], tf.int64), [[2.5]])
     path = tf.train.Checkpoint(ids=saved, w=tf.Variable(1.0)).write(str(tmp_path / "in"))
     for edit in [("--exclude", "-keys"), ("--rename", "ids(.*keys)=x$1"), ("--rename", "keys=k")]:
         assert "cannot express" in refusal(path, tmp_path / "out", *edit)
     assert "as a table" in refusal(path, tmp_path / "out", "--densify", "ids=8")
     tfckpt.convert(path, tmp_path / "out", include="^ids", rename="^ids=vocabulary")
     tf.train.Checkpoint(vocabulary=restored).read(str(tmp_path / "out")).assert_consumed()
-    assert float(restored.lookup(tf.constant(7, tf.int64))) == 2.5
+    assert restored.lookup(tf.constant(7, tf.int64)).numpy().tolist() == [2.5]
     tfckpt.convert(path, tmp_path / "out.npz", clean_names=True)
     assert set(np.load(tmp_path / "out.npz")) == {"ids-keys", "ids-values", "w"}
 
