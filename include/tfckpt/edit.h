@@ -42,8 +42,8 @@ typedef struct tfckpt_change {
   const char *how; /* "transposed, cast, renamed", or why it is dropped; "" if it is only copied */
 } tfckpt_change;
 
-/* The same, with one change for each tensor, in the order of `from`. They last as long as `*out`.
- */
+/* The same, and unless `plan` is NULL one change for each tensor, in the order of `from`. They last
+ * as long as `*out`. */
 TFCKPT_API tfckpt_status tfckpt_edit_with_plan(tfckpt_source *source, const tfckpt_edits *edits,
                                                tfckpt_format target, const tfckpt_run *run,
                                                tfckpt_source **out, const tfckpt_change **plan,

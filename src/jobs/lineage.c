@@ -113,7 +113,8 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
       tie->purpose = TFCKPT_OBJECT_GRAPH;
       continue;
     }
-    tie->attribute = tfckpt_object_graph_attribute(&lineage->graph, tfckpt_name_of(tensor));
+    if (lineage->graph.attributes.items)
+      tie->attribute = tfckpt_object_graph_attribute(&lineage->graph, tfckpt_name_of(tensor));
     if (tie->attribute == TFCKPT_NONE)
       tfckpt_tie_by_name(source, tensor, tie);
     else

@@ -34,13 +34,11 @@ static tfckpt_bytes without_digits(tfckpt_bytes name) {
 static bool is_among(tfckpt_bytes name, const char *list) {
   tfckpt_bytes stem = without_digits(name);
   if (stem.size < name.size && tfckpt_ends_with(stem, "_")) name.size = stem.size - 1;
-  char word[32] = " ";
-  if (name.size > sizeof word - 3 || memchr(name.data, ' ', name.size) ||
-      memchr(name.data, '\0', name.size))
-    return false;
-  memcpy(word + 1, name.data, name.size);
-  word[name.size + 1] = ' ';
-  return strstr(list, word) != NULL;
+  if (!name.size || !name.data[0]) return false;
+  for (const char *at = list + 1; (at = strchr(at, name.data[0])); at++)
+    if (at[-1] == ' ' && strcspn(at, " ") == name.size && !memcmp(at, name.data, name.size))
+      return true;
+  return false;
 }
 
 static tfckpt_bytes last_part(tfckpt_bytes name, tfckpt_bytes *scope) {

@@ -91,14 +91,14 @@ static tfckpt_status use_averages(tfckpt_editing *work, tfckpt_error *err) {
 }
 
 static void note_unused_averages(const tfckpt_editing *work) {
-  bool exports = work->target == TFCKPT_FORMAT_SAFETENSORS || work->target == TFCKPT_FORMAT_NPZ ||
-                 tfckpt_editing_has(work, TFCKPT_EDIT_DROP_OPTIMIZER);
+  if (!tfckpt_editing_exports(work) && !tfckpt_editing_has(work, TFCKPT_EDIT_DROP_OPTIMIZER))
+    return;
   size_t count = 0;
   TFCKPT_EACH_ITEM(item, work) {
     const tfckpt_item *variable = tfckpt_item_variable(work, item);
     count += item->tie->average && !(variable && variable->dropped);
   }
-  if (exports && count)
+  if (count)
     tfckpt_note(work->run,
                 "%s has moving averages of %zu variable%s; --use-ema would put them in the "
                 "variables' place",

@@ -103,8 +103,7 @@ static tfckpt_status run_steps(tfckpt_editing *work, tfckpt_source *source, tfck
   TFCKPT_TRY(tfckpt_editing_derive_values(work, err));
   TFCKPT_TRY(tfckpt_editing_name(work, err));
   TFCKPT_TRY(tfckpt_editing_rewrite_graph(work, err));
-  TFCKPT_TRY(carry_initializers(work, err));
-  return assemble(work, err);
+  return carry_initializers(work, err);
 }
 
 tfckpt_status tfckpt_edit_with_plan(tfckpt_source *source, const tfckpt_edits *edits,
@@ -113,7 +112,16 @@ tfckpt_status tfckpt_edit_with_plan(tfckpt_source *source, const tfckpt_edits *e
                                     tfckpt_error *err) {
   static const tfckpt_edits NO_EDITS = {0};
   tfckpt_editing work = {.edits = edits ? edits : &NO_EDITS, .target = target, .run = run};
-  tfckpt_status st = run_steps(&work, source, err);
+  /* With no edits there may be a note to give, but no need for a second catalogue. */
+  bool as_it_is = !work.edits->count && !plan;
+  tfckpt_status st =
+      as_it_is && !tfckpt_editing_exports(&work) ? TFCKPT_OK : run_steps(&work, source, err);
+  if (as_it_is) {
+    tfckpt_close(work.view);
+    work.view = tfckpt_retain(source);
+  } else if (!st) {
+    st = assemble(&work, err);
+  }
   if (!st && plan) st = describe(&work, plan, count, err);
   free(work.items);
   tfckpt_lineage_free(&work.lineage);

@@ -41,7 +41,7 @@ typedef struct tfckpt_rule {
 
 struct tfckpt_edits {
   TFCKPT_VECTOR(tfckpt_rule) rules;
-  size_t given[TFCKPT_VERB_COUNT];
+  size_t count, given[TFCKPT_VERB_COUNT];
   uint64_t recipe; /* a hash of all that was added */
   tfckpt_arena arena;
 };
@@ -87,6 +87,10 @@ static inline bool tfckpt_editing_has(const tfckpt_editing *work, tfckpt_verb ve
 /* Whether TensorFlow will restore from the result. */
 static inline bool tfckpt_editing_for_tensorflow(const tfckpt_editing *work) {
   return work->target == TFCKPT_FORMAT_TF_V2 || work->target == TFCKPT_FORMAT_TF_V1;
+}
+
+static inline bool tfckpt_editing_exports(const tfckpt_editing *work) {
+  return work->target == TFCKPT_FORMAT_SAFETENSORS || work->target == TFCKPT_FORMAT_NPZ;
 }
 
 /* The item of the variable whose slot or average this one is, or NULL. */

@@ -172,6 +172,7 @@ tfckpt_status tfckpt_edits_add(tfckpt_edits *edits, const char *name, const char
     if (st) return tfckpt_context(err, st, "%s", rule.spelling);
     if (!TFCKPT_PUSH(&edits->rules, rule)) return tfckpt_no_memory(err);
   }
+  edits->count++;
   edits->given[rule.verb]++;
   edits->recipe = tfckpt_hash(tfckpt_text(argument ? argument : ""), edits->recipe + rule.verb + 1);
   return TFCKPT_OK;
