@@ -60,7 +60,8 @@ def to_numpy(value: Any) -> Array:
     torch, masked = sys.modules.get("torch"), sys.modules.get("numpy.ma")
     if torch and isinstance(value, torch.Tensor):
         return _from_torch(torch, value)
-    if isinstance(value, getattr(sys.modules.get("tensorflow"), "Variable", ())):
+    tf = sys.modules.get("tensorflow")
+    if tf and isinstance(value, tf.Variable):
         value = value.value()  # its own conversion would copy
     if masked and isinstance(value, masked.MaskedArray) and masked.is_masked(value):
         raise TypeError("a checkpoint cannot hold a mask; use filled()")
