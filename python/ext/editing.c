@@ -63,15 +63,16 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *args) {
   const char *path;
   tfckpt_write_options options;
   tfckpt_format format;
-  const tfckpt_change *plan;
-  size_t count;
+  const tfckpt_change *plan = NULL;
+  size_t count = 0;
   if (!PyArg_ParseTuple(args, "O&OO&OO", tfckpt_py_to_call, &call, &handle, to_edits, &edits,
                         &path_object, &options_object) ||
       !tfckpt_py_to_source(handle, &source) || !(path = tfckpt_py_path(call, path_object)) ||
       !tfckpt_py_write_options(call, options_object, &options) ||
       !TFCKPT_PY_RUN(call, tfckpt_target_format(path, options.format, &format, &call->err)) ||
-      !TFCKPT_PY_RUN(call, tfckpt_edit_with_plan(source, edits, format, &call->run, &view, &plan,
-                                                 &count, &call->err)))
+      !TFCKPT_PY_RUN(call,
+                     tfckpt_edit_with_plan(source, edits, format, &call->run, &view,
+                                           options.dry_run ? &plan : NULL, &count, &call->err)))
     return NULL;
   PyObject *edited = tfckpt_py_from_source(view, handle);
   if (!edited) return NULL;

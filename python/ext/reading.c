@@ -8,15 +8,13 @@ static void release_all(tfckpt_array *arrays, size_t count) {
 static bool add_array(PyObject *dict, tfckpt_py_bases *bases, tfckpt_array *loaded) {
   const tfckpt_tensor *tensor = loaded->tensor;
   PyObject *array = tfckpt_py_from_shared(bases, loaded, tensor->rank, tensor->shape);
-  PyObject *name = array ? tfckpt_py_from_name(tensor) : NULL;
   /* Whether an array could be lent depends on the file, so none is writable. */
   if (array && bases->lender) PyArray_CLEARFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
+  if (array && tensor->ids)
+    array = tfckpt_py_call_python("tfckpt._rows", "with_ids", "(NN)", array,
+                                  tfckpt_py_array(TFCKPT_INT64, 1, tensor->shape, tensor->ids));
+  PyObject *name = array ? tfckpt_py_from_name(tensor) : NULL;
   bool added = name && !PyDict_SetItem(dict, name, array);
-  if (added && tensor->ids) {
-    PyObject *noted = tfckpt_py_call_python("tfckpt._load", "note_ids", "(O)", name);
-    added = noted;
-    Py_XDECREF(noted);
-  }
   Py_XDECREF(name);
   Py_XDECREF(array);
   return added;

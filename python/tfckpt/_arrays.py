@@ -78,12 +78,20 @@ def to_numpy(value: Any) -> Array:
     return array.view(numpy_dtype(declared)) if declared in TAGGED else array
 
 
+def _is_array(value: object) -> bool:
+    """Other containers, such as a data frame, may have `ids` that mean something else."""
+    return isinstance(value, (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", np.ndarray)))
+
+
 def adapt(name: str, value: Any) -> tuple[Array, str, Array | None]:
     """A value to save as its array, its dtype and its ids.
 
-    An embedding table has a method `_ids_and_rows`; the ids that it gives may be None.
+    An embedding table has a method `_ids_and_rows`, or is an array with the attribute `ids`.
     """
-    ids, value = value._ids_and_rows() if hasattr(value, "_ids_and_rows") else (None, value)
+    if hasattr(value, "_ids_and_rows"):
+        ids, value = value._ids_and_rows()
+    else:
+        ids = getattr(value, "__dict__", {}).get("ids") if _is_array(value) else None
     try:
         array = to_numpy(value)
     except (TypeError, ValueError, NotImplementedError, RecursionError) as error:
@@ -103,11 +111,12 @@ def adapt(name: str, value: Any) -> tuple[Array, str, Array | None]:
 def to_torch(torch: Any, array: Array) -> Any:
     """A PyTorch tensor over the same memory; the array itself if PyTorch lacks its dtype."""
     dtype = array.dtype
-    if dtype.kind == "O":
+    if dtype.type.__module__ == "numpy" and not dtype.hasobject:
+        tensor = torch.from_numpy(array)
+    elif "float" in dtype.name and hasattr(torch, dtype.name):
+        tensor = torch.from_numpy(array.view(f"i{dtype.itemsize}")).view(getattr(torch, dtype.name))
+    else:
         return array
-    if dtype.type.__module__ == "numpy":
-        return torch.from_numpy(array)
-    name = dtype.name
-    if "float" not in name or not hasattr(torch, name):
-        return array
-    return torch.from_numpy(array.view(f"i{dtype.itemsize}")).view(getattr(torch, name))
+    if hasattr(array, "ids"):
+        tensor.ids = torch.from_numpy(array.ids)
+    return tensor

@@ -175,6 +175,14 @@ class Tensor:
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tensor):
+            return NotImplemented
+        return self._checkpoint is other._checkpoint and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash((self._checkpoint, self.name))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor, (self._checkpoint, self.name)
 
@@ -248,7 +256,7 @@ class Checkpoint(Mapping[str, Tensor]):
     def __len__(self) -> int:
         return self._count
 
-    # A mapping would compare its values, and those are made anew for each look-up.
+    # As for files, equality is identity; `diff` compares values.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ._dtypes import spell_dtype
@@ -57,7 +57,9 @@ def arguments(keyword: str, value: Any) -> Iterator[str | None]:
     if isinstance(value, Mapping):
         items = list(value.items())
     else:
-        items = list(value) if isinstance(value, list | tuple | set | Iterator) else [value]
+        items = (
+            list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        )
     if keyword == "include" and not items:
         raise InvalidArgumentError("include is empty, so it matches nothing; None keeps all")
     for item in items:

@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 from ._arrays import to_torch
 from ._checkpoint import AnySource, as_source
 from ._dtypes import Array
-from ._errors import InvalidArgumentError, note
+from ._errors import InvalidArgumentError
 from ._native import reading
 from ._options import FileSystem, Patterns, Progress, new_call, open_options
 
@@ -49,6 +49,8 @@ def load(
 ) -> dict[str, Any]:
     """Reads a checkpoint into a dict of writable arrays, sorted by name.
 
+    The array of an embedding table has the id of each row as its attribute `ids`.
+
     Args:
         src: Whatever `open` takes, or an open checkpoint.
         mmap: Return read-only arrays, which are views of the file wherever its layout allows. If
@@ -75,8 +77,3 @@ def load(
     import torch
 
     return {name: to_torch(torch, a) for name, a in reading.load(call, source, False).items()}
-
-
-def note_ids(name: str) -> None:
-    """The extension calls this for each embedding table that it loads."""
-    note(f"'{name}' is an embedding table: load() gives its rows, and open()[name].ids their ids")

@@ -48,6 +48,8 @@ def _count(name: str, value: int | None) -> int:
 
 def new_call(threads: int | None = None, progress: Progress | None = None) -> Call:
     """The state of one call into the library. Make one for each; threads cannot share it."""
+    if progress is not None and not callable(progress):
+        raise WrongTypeError(f"progress is a function of (done, total), not {progress!r}")
     return _native.new_call(_count("threads", threads) if threads else 0, progress)
 
 

@@ -1,5 +1,6 @@
 """open, load and indexing, on files that TensorFlow wrote, against NumPy's own indexing."""
 
+import copy
 import gc
 import html.parser
 import os
@@ -124,6 +125,7 @@ def test_catalogue(ckpt, path):
     assert not any(key in ckpt for key in ("cub", "cube\0", 3, None, "\ud800"))
     assert ckpt.get("absent") is ckpt.get(3) is None
     assert ckpt.get("scalar")
+    assert cube in ckpt.values() and cube != ckpt["wide"]
 
 
 @pytest.mark.parametrize("name", ARRAYS)
@@ -181,7 +183,7 @@ def test_rows(ckpt):
         ckpt["scalar"].rows([0])
 
 
-def test_rows_of_a_table_go_by_id_and_its_ids_are_never_dropped_silently(tmp_path, caplog):
+def test_rows_of_a_table_go_by_id_and_its_ids_stay_with_it(tmp_path):
     rows = np.arange(6, dtype=np.float32).reshape(3, 2)
     table = types.SimpleNamespace(_ids_and_rows=lambda: ([70, -1, 2**40], rows))
     checkpoint = tfckpt.open({"emb": table})
@@ -193,9 +195,18 @@ def test_rows_of_a_table_go_by_id_and_its_ids_are_never_dropped_silently(tmp_pat
         tensor.rows([0])
     tfckpt.save({"copy": tensor}, tmp_path / "m")
     assert_same(tfckpt.load(tmp_path / "m")["copy-keys"], tensor.ids)
-    caplog.clear()
-    assert_same(tfckpt.load(checkpoint)["emb"], rows)
-    assert "ids" in caplog.text
+
+    loaded = tfckpt.load(checkpoint)["emb"]
+    loaded *= 1
+    for_torch = tfckpt.load(checkpoint, framework="torch")["emb"]
+    pickled = pickle.loads(pickle.dumps(loaded))
+    for same in loaded, copy.deepcopy(loaded), loaded.astype("f2"), pickled, for_torch:
+        saved = tfckpt.open({"emb": same})["emb"]
+        assert_same(saved.ids, tensor.ids)
+        assert np.array_equal(saved, rows)
+    assert loaded[::-1].ids is None
+    assert_same(loaded + 1, rows + 1)
+    assert_same(loaded.sum(), rows.sum())
 
 
 @pytest.mark.parametrize("name", ARRAYS)

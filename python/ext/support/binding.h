@@ -54,11 +54,11 @@ typedef struct tfckpt_py_kind {
 /* Takes over `pointer`, even on failure. `owner`, which may be NULL, outlives it. A handle has no
  * close: dropping the last reference is safe even while another thread is in a call. */
 PyObject *tfckpt_py_wrap(const tfckpt_py_kind *kind, void *pointer, PyObject *owner);
-void *tfckpt_py_unwrap(const tfckpt_py_kind *kind, PyObject *handle);
+void *tfckpt_py_unwrap(const tfckpt_py_kind *kind, PyObject *object);
 
 /* `owner` is whatever holds the memory that the source reads: for a view, its inputs' handles. */
 PyObject *tfckpt_py_from_source(tfckpt_source *source, PyObject *owner);
-int tfckpt_py_to_source(PyObject *handle, void *source); /* for "O&": tfckpt_source * */
+int tfckpt_py_to_source(PyObject *object, void *source); /* for "O&": tfckpt_source * */
 
 /* ---- Calls ---- */
 
@@ -129,7 +129,7 @@ size_t tfckpt_py_lengths(size_t rank, const int64_t *shape, const tfckpt_extent 
                          int64_t *lengths);
 
 /* The elements of a contiguous int64 array, as made by int64_array in _arrays.py. */
-const int64_t *tfckpt_py_int64s(PyObject *array, size_t *count);
+const int64_t *tfckpt_py_int64s(PyObject *object, size_t *count);
 
 /* ---- Results ---- */
 
