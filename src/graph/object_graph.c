@@ -177,15 +177,23 @@ static void put_slot(tfckpt_buffer *out, const tfckpt_object_slot *slot) {
   tfckpt_message_end(out, start);
 }
 
-static void put_object(tfckpt_buffer *out, const tfckpt_object_graph *graph, uint32_t id) {
-  const tfckpt_object *object = &graph->objects.items[id];
-  size_t object_start = tfckpt_message_begin(out, GRAPH_NODE);
+/* Of two edges to one object, the first that the program has decides what the object loads into. */
+static void put_edges(tfckpt_buffer *out, const tfckpt_object_graph *graph, uint32_t id,
+                      bool late) {
   TFCKPT_EACH_EDGE(edge, graph, id) {
+    if (edge->late != late) continue;
     size_t start = tfckpt_message_begin(out, NODE_CHILD);
     tfckpt_put_number_unless_zero(out, CHILD_ID, edge->to);
     tfckpt_put_bytes(out, CHILD_NAME, edge->name);
     tfckpt_message_end(out, start);
   }
+}
+
+static void put_object(tfckpt_buffer *out, const tfckpt_object_graph *graph, uint32_t id) {
+  const tfckpt_object *object = &graph->objects.items[id];
+  size_t object_start = tfckpt_message_begin(out, GRAPH_NODE);
+  put_edges(out, graph, id, false);
+  put_edges(out, graph, id, true);
   for (uint32_t i = 0; i < object->attribute_count; i++)
     if (!graph->attributes.items[object->first_attribute + i].dropped)
       put_attribute(out, &graph->attributes.items[object->first_attribute + i]);

@@ -38,6 +38,7 @@ typedef struct tfckpt_object_edge {
   tfckpt_bytes name; /* not escaped */
   uint32_t from, to, next;
   bool cut;
+  bool late; /* TensorFlow should try it after the others */
 } tfckpt_object_edge;
 
 typedef struct tfckpt_object_attribute {
@@ -110,16 +111,18 @@ tfckpt_bytes tfckpt_path_unescape(tfckpt_bytes escaped, char *out);
 /* Makes edges quick to find by name. The calls below and tfckpt_object_graph_rekey need it. */
 tfckpt_status tfckpt_object_graph_index(tfckpt_object_graph *graph, tfckpt_error *err);
 
-/* The edge that leaves an object under an escaped name, or TFCKPT_NONE. */
+/* The edge that leaves an object under a name, or TFCKPT_NONE; and the same for an escaped name. */
+uint32_t tfckpt_object_graph_find(const tfckpt_object_graph *graph, uint32_t object,
+                                  tfckpt_bytes name);
 uint32_t tfckpt_object_graph_step(const tfckpt_object_graph *graph, uint32_t object,
                                   tfckpt_bytes name);
 
 /* The object at the end of a path, or TFCKPT_NONE. */
 uint32_t tfckpt_object_graph_follow(const tfckpt_object_graph *graph, tfckpt_bytes path);
 
-/* Adds an edge that TensorFlow will try before the object's others. */
-tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, uint32_t from, tfckpt_bytes name,
-                                       uint32_t to, tfckpt_error *err);
+/* Adds an edge in front of its object's others. Its name must outlast the graph. */
+tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, tfckpt_object_edge edge,
+                                       tfckpt_error *err);
 
 /* Whether an attribute's key goes through an optimizer. */
 bool tfckpt_object_graph_under_optimizer(const tfckpt_object_graph *graph, tfckpt_bytes key);

@@ -52,14 +52,28 @@ tfckpt_status tfckpt_object_graph_index(tfckpt_object_graph *graph, tfckpt_error
   return TFCKPT_OK;
 }
 
-uint32_t tfckpt_object_graph_step(const tfckpt_object_graph *graph, uint32_t object,
-                                  tfckpt_bytes name) {
-  char key[sizeof object + TFCKPT_OBJECT_PATH_MAX];
+static uint32_t look_up(const tfckpt_object_graph *graph, uint32_t object, tfckpt_bytes name,
+                        bool escaped) {
+  char key[sizeof object + TFCKPT_OBJECT_PATH_MAX], *rest = key + sizeof object;
   if (name.size > TFCKPT_OBJECT_PATH_MAX) return TFCKPT_NONE;
   tfckpt_store32(key, object);
-  size_t size = sizeof object + tfckpt_path_unescape(name, key + sizeof object).size;
-  const size_t *edge = tfckpt_map_find(&graph->edge_of_name, tfckpt_span(key, size));
+  if (escaped)
+    name = tfckpt_path_unescape(name, rest);
+  else
+    memcpy(rest, name.data, name.size);
+  const size_t *edge =
+      tfckpt_map_find(&graph->edge_of_name, tfckpt_span(key, sizeof object + name.size));
   return edge && !graph->edges.items[*edge].cut ? (uint32_t)*edge : TFCKPT_NONE;
+}
+
+uint32_t tfckpt_object_graph_find(const tfckpt_object_graph *graph, uint32_t object,
+                                  tfckpt_bytes name) {
+  return look_up(graph, object, name, false);
+}
+
+uint32_t tfckpt_object_graph_step(const tfckpt_object_graph *graph, uint32_t object,
+                                  tfckpt_bytes name) {
+  return look_up(graph, object, name, true);
 }
 
 static uint32_t descend(const tfckpt_object_graph *graph, uint32_t object, tfckpt_bytes *path) {
@@ -80,12 +94,10 @@ bool tfckpt_object_graph_under_optimizer(const tfckpt_object_graph *graph, tfckp
   return false;
 }
 
-tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, uint32_t from, tfckpt_bytes name,
-                                       uint32_t to, tfckpt_error *err) {
-  tfckpt_object *parent = &graph->objects.items[from];
-  char *room = tfckpt_arena_alloc(&graph->arena, name.size, 1);
-  if (!room) return tfckpt_no_memory(err);
-  tfckpt_object_edge edge = {tfckpt_path_unescape(name, room), from, to, parent->first_edge, false};
+tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, tfckpt_object_edge edge,
+                                       tfckpt_error *err) {
+  tfckpt_object *parent = &graph->objects.items[edge.from];
+  edge.next = parent->first_edge;
   if (!TFCKPT_PUSH(&graph->edges, edge)) return tfckpt_no_memory(err);
   parent->first_edge = (uint32_t)graph->edges.count - 1;
   return index_edge(graph, parent->first_edge, true, err);

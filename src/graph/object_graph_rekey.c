@@ -25,6 +25,7 @@ typedef struct rekeying {
   vote *votes; /* one for each edge that was read */
   size_t vote_count;
   TFCKPT_VECTOR(vote) moves; /* a stack */
+  uint32_t *heirs; /* for each object that was read: 1 + the one that it was merged into, or 0 */
 } rekeying;
 
 static tfckpt_status refuse(const tfckpt_object_attribute *attribute, const char *why,
@@ -34,6 +35,13 @@ static tfckpt_status refuse(const tfckpt_object_attribute *attribute, const char
                        TFCKPT_BYTES_ARGS(attribute->key));
   return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "'%.*s' cannot become '%.*s': %s",
                      TFCKPT_BYTES_ARGS(attribute->key), TFCKPT_BYTES_ARGS(attribute->new_key), why);
+}
+
+static tfckpt_status unescape(tfckpt_object_graph *graph, tfckpt_bytes *name, tfckpt_error *err) {
+  char *room = tfckpt_arena_alloc(&graph->arena, name->size, 1);
+  if (!room) return tfckpt_no_memory(err);
+  *name = tfckpt_path_unescape(*name, room);
+  return TFCKPT_OK;
 }
 
 static bool changes(const claim *made) {
@@ -80,11 +88,9 @@ static tfckpt_status claim_slot(rekeying *work, claim whole, tfckpt_object_slot 
                    {before.optimizer, after.optimizer, slot->optimizer, whole.attribute}};
   for (size_t i = 0; i < TFCKPT_COUNT(parts); i++)
     if (changes(&parts[i])) TFCKPT_TRY(add_claim(work, parts[i], err));
-  char *room = tfckpt_arena_alloc(&work->graph->arena, after.name.size, 1);
-  if (!room) return tfckpt_no_memory(err);
-  if (!tfckpt_bytes_equal(before.name, after.name))
-    slot->name = tfckpt_path_unescape(after.name, room);
-  return TFCKPT_OK;
+  if (tfckpt_bytes_equal(before.name, after.name)) return TFCKPT_OK;
+  slot->name = after.name;
+  return unescape(work->graph, &slot->name, err);
 }
 
 static tfckpt_status claim_attribute(rekeying *work, const tfckpt_object_attribute *attribute,
@@ -103,13 +109,14 @@ static tfckpt_status claim_attribute(rekeying *work, const tfckpt_object_attribu
   return add_claim(work, made, err);
 }
 
-/* Where a claim puts the object from which `rest` of its old path goes on; empty for nowhere. */
+/* Where a claim puts the object from which `rest` of its old path goes on; NULL for nowhere. */
 static tfckpt_bytes place_of(const claim *made, tfckpt_bytes rest) {
   tfckpt_bytes path = made->new_path;
   if (!rest.size) return path;
+  if (tfckpt_bytes_equal(path, rest)) return tfckpt_span(path.data, 0);
   size_t size = path.size > rest.size ? path.size - rest.size - 1 : 0;
   bool kept = size && path.data[size] == '/' && !memcmp(path.data + size + 1, rest.data, rest.size);
-  return tfckpt_span(path.data, kept ? size : 0);
+  return tfckpt_span(kept ? path.data : NULL, size);
 }
 
 static void cast_votes(rekeying *work, const claim *made) {
@@ -118,9 +125,9 @@ static void cast_votes(rekeying *work, const claim *made) {
     uint32_t edge = tfckpt_object_graph_step(work->graph, object, tfckpt_path_take(&rest));
     tfckpt_bytes place = place_of(made, rest);
     vote *tally = &work->votes[edge];
-    tally->split |= !place.size || (tally->place.data && !tfckpt_bytes_equal(tally->place, place));
+    tally->split |= !place.data || (tally->place.data && !tfckpt_bytes_equal(tally->place, place));
     tally->held |= !changes(made);
-    tally->place = place;
+    if (!tally->place.data) tally->place = place.data ? place : made->new_path;
     tally->edge = edge;
     object = work->graph->edges.items[edge].to;
   }
@@ -144,12 +151,14 @@ static bool lift_for(rekeying *work, const claim *made) {
 }
 
 /* An object whose place is taken hands its children over to the one that is there. */
-static tfckpt_status merge(rekeying *work, uint32_t object, tfckpt_bytes place, tfckpt_error *err) {
+static tfckpt_status merge(rekeying *work, uint32_t object, uint32_t heir, tfckpt_bytes place,
+                           tfckpt_error *err) {
   tfckpt_object_graph *graph = work->graph;
   const tfckpt_object *moved = &graph->objects.items[object];
-  if (moved->slot_count || moved->custom_saver)
+  if (moved->slot_count || moved->custom_saver || work->heirs[object])
     return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "two objects would be at '%.*s'",
                        TFCKPT_BYTES_ARGS(place));
+  work->heirs[object] = heir + 1;
   uint32_t first = moved->first_edge;
   for (uint32_t edge = first; edge != TFCKPT_NONE; edge = graph->edges.items[edge].next)
     if (edge < work->vote_count && !graph->edges.items[edge].cut && work->votes[edge].place.data &&
@@ -173,7 +182,8 @@ static tfckpt_status put_down(rekeying *work, vote move, tfckpt_error *err) {
   uint32_t object = 0, moved = graph->edges.items[move.edge].to;
   for (tfckpt_bytes rest = move.place; rest.size;) {
     tfckpt_bytes name = tfckpt_path_take(&rest);
-    uint32_t edge = tfckpt_object_graph_step(graph, object, name);
+    TFCKPT_TRY(unescape(graph, &name, err));
+    uint32_t edge = tfckpt_object_graph_find(graph, object, name);
     if (edge != TFCKPT_NONE && !rest.size && is_vacant(work, edge)) {
       graph->edges.items[edge].cut = true;
       edge = TFCKPT_NONE;
@@ -183,11 +193,27 @@ static tfckpt_status put_down(rekeying *work, vote move, tfckpt_error *err) {
                                         : moved;
     if (next == graph->objects.count && !tfckpt_object_graph_add_object(graph))
       return tfckpt_no_memory(err);
-    if (edge == TFCKPT_NONE) TFCKPT_TRY(tfckpt_object_graph_link(graph, object, name, next, err));
+    tfckpt_object_edge link = {.name = name, .from = object, .to = next};
+    if (edge == TFCKPT_NONE) TFCKPT_TRY(tfckpt_object_graph_link(graph, link, err));
     graph->objects.items[next].gained |= next != moved;
     object = next;
   }
-  return object == moved ? TFCKPT_OK : merge(work, moved, move.place, err);
+  return object == moved ? TFCKPT_OK : merge(work, moved, object, move.place, err);
+}
+
+/* The children that no key goes through follow last, where their names are free. Keras 3 reaches
+ * its layers by such edges once the weights are keyed under an optimizer. */
+static tfckpt_status bequeath_unclaimed(rekeying *work, tfckpt_error *err) {
+  tfckpt_object_graph *graph = work->graph;
+  for (size_t i = 0; i < work->vote_count; i++) {
+    tfckpt_object_edge edge = graph->edges.items[i];
+    if (edge.cut || !work->heirs[edge.from] || work->votes[i].place.data) continue;
+    edge.from = work->heirs[edge.from] - 1;
+    edge.late = true;
+    if (tfckpt_object_graph_find(graph, edge.from, edge.name) == TFCKPT_NONE)
+      TFCKPT_TRY(tfckpt_object_graph_link(graph, edge, err));
+  }
+  return TFCKPT_OK;
 }
 
 /* The shortest place is on top, so that a scope is there before anything moves into it. */
@@ -212,14 +238,15 @@ static tfckpt_status rekey(rekeying *work, tfckpt_error *err) {
     if (tfckpt_object_graph_follow(graph, claims[i].new_path) != claims[i].object)
       return refuse(claims[i].attribute,
                     "another object is there, or other keys keep this one where it is", err);
-  return TFCKPT_OK;
+  return bequeath_unclaimed(work, err);
 }
 
 tfckpt_status tfckpt_object_graph_rekey(tfckpt_object_graph *graph, tfckpt_error *err) {
   rekeying work = {.graph = graph,
                    .votes = TFCKPT_NEW(&graph->arena, vote, graph->edges.count),
-                   .vote_count = graph->edges.count};
-  tfckpt_status st = work.votes ? rekey(&work, err) : tfckpt_no_memory(err);
+                   .vote_count = graph->edges.count,
+                   .heirs = TFCKPT_NEW(&graph->arena, uint32_t, graph->objects.count)};
+  tfckpt_status st = work.votes && work.heirs ? rekey(&work, err) : tfckpt_no_memory(err);
   free(work.claims.items);
   free(work.moves.items);
   return st;

@@ -64,7 +64,7 @@ static void tie_keras_average(tfckpt_lineage *lineage, const tfckpt_object_edge 
   tie->average = true;
   tfckpt_bytes optimizer, name;
   if (trained != TFCKPT_NONE) {
-    uint32_t twin = tfckpt_object_graph_step(graph, trained, edge->name);
+    uint32_t twin = tfckpt_object_graph_find(graph, trained, edge->name);
     if (twin != TFCKPT_NONE) tie->variable = value_of(lineage, graph->edges.items[twin].to);
   } else if (tfckpt_key_split(graph->attributes.items[tie->attribute].full_name, "/average/",
                               &optimizer, &name)) {

@@ -1,5 +1,5 @@
 /* Optimizer state by the names that optimizers give it. A name alone is never enough for a slot:
- * its variable must be there, with the same shape. */
+ * its variable must be there, and unless the slot is factored, with the same shape. */
 #include <ctype.h>
 
 #include "jobs/lineage.h"
@@ -16,6 +16,7 @@ static const char OPTIMIZERS[] =
     " Ftrl LAMB LARSOptimizer LazyAdam Momentum MomentumW Nadam ProximalAdagrad RAdam RMSProp"
     " RMSprop SGD ";
 static const char BERT_SLOTS[] = " adam_m adam_v lamb_m lamb_v ";
+static const char MESH_SLOTS[] = " m v vc vr ";
 static const char POWERS[] = " beta1_power beta2_power ";
 static const char AVERAGES[] = " ExponentialMovingAverage ";
 /* Keras's own, which count only in an optimizer's scope. */
@@ -82,6 +83,17 @@ static void tie_saver_name(const tfckpt_source *source, const tfckpt_tensor *ten
   }
 }
 
+/* Mesh TensorFlow, which trained T5, puts the slot's name right after the variable's. */
+static bool tie_mesh_slot(const tfckpt_source *source, const tfckpt_tensor *tensor,
+                          tfckpt_tie *tie) {
+  tfckpt_bytes variable, slot;
+  if (!tfckpt_key_split(tfckpt_name_of(tensor), "_slot_", &variable, &slot) ||
+      !is_among(slot, MESH_SLOTS))
+    return false;
+  tie->variable = tfckpt_lookup(source, variable);
+  return tie->variable != NULL;
+}
+
 /* A TF2 key whose graph is gone, with or without its ending. */
 static bool tie_object_key(const tfckpt_source *source, const tfckpt_tensor *tensor,
                            tfckpt_tie *tie) {
@@ -107,7 +119,7 @@ static bool tie_object_key(const tfckpt_source *source, const tfckpt_tensor *ten
 }
 
 void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor, tfckpt_tie *tie) {
-  if (tie_object_key(source, tensor, tie))
+  if (tie_object_key(source, tensor, tie) || tie_mesh_slot(source, tensor, tie))
     tie->purpose = TFCKPT_OPTIMIZER_STATE;
   else
     tie_saver_name(source, tensor, tie);

@@ -152,6 +152,18 @@ def test_weights_that_only_the_optimizer_reaches_stay(tf, trained, tmp_path):
     assert names(tf, tmp_path / "out") == kept | {GRAPH}
 
 
+def test_layers_that_no_key_names_move_with_their_model(tf, tmp_path):
+    import keras
+
+    saved, restored = (keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)]) for _ in "ab")
+    saved.compile("sgd")
+    saved.optimizer.build(saved.trainable_variables)
+    path = tf.train.Checkpoint(model=saved).write(str(tmp_path / "in"))
+    tfckpt.convert(path, tmp_path / "out", rename="^model/=")
+    tf.train.Checkpoint(restored).read(str(tmp_path / "out")).expect_partial()
+    np.testing.assert_array_equal(restored(X), saved(X))
+
+
 def test_layers_swap_despite_their_other_names(tf, tmp_path):
     import tf_keras as keras
 
@@ -159,8 +171,8 @@ def test_layers_swap_despite_their_other_names(tf, tmp_path):
         return keras.Sequential([keras.Input((3,)), keras.layers.Dense(3), keras.layers.Dense(3)])
 
     saved, restored = build(), build()
-    path = tf.train.Checkpoint(saved).write(str(tmp_path / "in"))
-    tfckpt.convert(path, tmp_path / "out", rename=["s-0=s-x", "s-1=s-0", "s-x=s-1"])
+    path = tf.train.Checkpoint(model=saved).write(str(tmp_path / "in"))
+    tfckpt.convert(path, tmp_path / "out", rename=["s-0=s-x", "s-1=s-0", "s-x=s-1", "^model/="])
     tf.train.Checkpoint(restored).read(str(tmp_path / "out")).assert_consumed()
     for ours, theirs in zip(restored.layers, reversed(saved.layers), strict=True):
         np.testing.assert_array_equal(ours.kernel, theirs.kernel)

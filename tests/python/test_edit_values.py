@@ -192,6 +192,7 @@ def test_weights_that_look_like_slots_stay(edit):
         "w": floats(2),
         "w/Momentum": floats(3),
         "w/m": floats(2),
+        "time_slot_v": floats(2),
         "w/Adamant": floats(2),
         "orphan/Adam": floats(2),
         "beta1_power": floats(2),
@@ -199,6 +200,7 @@ def test_weights_that_look_like_slots_stay(edit):
         "optimizer/kernel": floats(2),
     }
     state = {"w/adam_v": floats(2), "training/Adam/w/m": floats(2), "Adam/beta_1": floats()}
+    state |= {"w_slot_vr": floats()}
     assert_same(edit(weights | state, "--drop-optimizer")[0], weights)
 
 
