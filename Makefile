@@ -10,14 +10,16 @@ VENV      := $(CURDIR)/.venv
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DTFCKPT_WERROR=$(WERROR)
 CTEST     := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 IN_BUILD  := PYTHONPATH=$(BUILD)/python TFCKPT=$(BUILD)/tfckpt
-C_FILES    = $(shell find $(wildcard include src cli python tests bench fuzz examples) -name '*.[ch]')
+PYTEST    := $(IN_BUILD) "$(VENV)/bin/pytest" -q
+C_FILES    = $(shell find $(filter-out build/ $(BUILD)/,$(wildcard */)) -name '*.[ch]')
 
 # Packages are installed uncompiled, which is quicker, and compiled as they are first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
 .NOTPARALLEL:
-.PHONY: all demo install wheel test test-c test-python sanitize portable check-bert lint \
-        lint-format lint-c lint-python format bench bench-report venv configure everything clean
+.PHONY: all demo install wheel test test-c test-python test-browser test-s3 sanitize portable \
+        check-bert lint lint-format lint-c lint-python format bench bench-report venv configure \
+        everything clean
 
 # ---- Using it ----
 
@@ -47,7 +49,21 @@ test-c: everything
 	$(CTEST) $(BUILD)
 
 test-python: everything
-	$(IN_BUILD) "$(VENV)/bin/pytest" -q -n $(JOBS) --maxprocesses 8 --dist loadfile $(TESTS)
+	@scripts/unpack-nginx $(BUILD)/nginx
+	PATH="$$PATH:$(abspath $(BUILD))/nginx/usr/sbin" \
+	  $(PYTEST) -n $(JOBS) --maxprocesses 8 --dist loadfile -m "not browser" $(TESTS)
+
+test-browser: everything
+	@scripts/install-packages browser
+	$(PYTEST) -m browser
+
+test-s3: everything $(BUILD)/seaweedfs/bin/weed
+	PATH="$(abspath $(BUILD))/seaweedfs/bin:$$PATH" $(PYTEST) tests/s3
+
+$(BUILD)/seaweedfs/bin/weed:
+	@command -v micromamba >/dev/null || \
+	  { echo "The S3 tests install SeaweedFS with micromamba, which is not on PATH." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(abspath $(BUILD))/seaweedfs" -c conda-forge seaweedfs
 
 sanitize: VARIANT := -DTFCKPT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug
 portable: VARIANT := -DTFCKPT_PORTABLE=ON -DCMAKE_C_FLAGS_RELEASE=-O1

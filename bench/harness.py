@@ -15,6 +15,7 @@ timed, and returns the sides (see sides.py):
 
 import math
 import statistics
+from collections import namedtuple
 from dataclasses import dataclass, field
 
 from sides import Side, clear_output
@@ -26,16 +27,17 @@ MAX_RUNS = 31
 SECONDS_PER_SIDE = 1.2  # a side rests once it has had this long, and MIN_RUNS
 HOPELESS = 2  # a peer or loop whose first run takes this many times another's is not run again
 
+Row = namedtuple("Row", "title prepare slow")
 ROWS = {}
 
 
-def row(key, title):
-    """Declares a row. Its key, such as "R3", selects it on the command line."""
+def row(key, title, slow=False):
+    """Declares a row. Its key, such as "R3", or a pattern selects it; only its key, if `slow`."""
 
     def declare(prepare):
         if key in ROWS:
             raise ValueError(f"two rows are named {key}")
-        ROWS[key] = (title, prepare)
+        ROWS[key] = Row(title, prepare, slow)
         return prepare
 
     return declare

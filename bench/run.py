@@ -41,7 +41,7 @@ def select_rows(patterns):
         if not matches:
             known = " ".join(sorted(harness.ROWS, key=natural_order))
             sys.exit(f"no row is named {pattern}; there are {known}")
-        keys.update(matches)
+        keys.update(key for key in matches if not (harness.ROWS[key].slow and "*" in pattern))
     return sorted(keys, key=natural_order)
 
 
@@ -54,7 +54,7 @@ def evict(folders):
 def measure(key, arguments):
     import inputs  # imports TensorFlow, which must be quietened first
 
-    title, prepare = harness.ROWS[key]
+    title, prepare, _ = harness.ROWS[key]
     inputs.used.clear()
     contest = prepare()
     if arguments.only:

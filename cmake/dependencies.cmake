@@ -57,8 +57,7 @@ tfckpt_require(
   isal    isa-l/crc.h libisal-dev
   snappy  snappy-c.h  libsnappy-dev
   pcre2-8 pcre2.h     libpcre2-dev
-  jansson jansson.h   libjansson-dev
-  md      sha256.h    libmd-dev
+  md      sha2.h      libmd-dev
 )
 
 # libcurl is loaded when it is first needed, so only its header is needed here.
