@@ -32,6 +32,7 @@
 #include "tfckpt/storage.h"
 #include "tfckpt/read.h"
 #include "tfckpt/write.h"
+#include "tfckpt/parts.h"
 #include "tfckpt/edit.h"
 #include "tfckpt/compare.h"
 #include "tfckpt/text.h"

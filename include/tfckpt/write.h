@@ -19,6 +19,7 @@ typedef struct tfckpt_write_options {
   uint64_t max_shard_size;
   /* A variety of the format, where it has several; NULL for the usual one. */
   const char *layout;
+  const struct tfckpt_part *part; /* write only one process's share; see parts.h */
   const tfckpt_run *run;
   void *reserved[4];
 } tfckpt_write_options;

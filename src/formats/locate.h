@@ -49,6 +49,13 @@ bool tfckpt_is_one_series(const tfckpt_paths *paths);
 /* Appends "; the folder holds 'a', 'b'" to a message. */
 void tfckpt_append_candidates(tfckpt_opening *opening, const char *folder, tfckpt_error *err);
 
+/* ---- parts.c ---- */
+
+char *tfckpt_part_path(tfckpt_arena *arena, const char *prefix, uint32_t index, uint32_t count);
+
+/* Whether a file is the index of a part of `target`, or with NULL of anything; and of how many. */
+bool tfckpt_is_part_index(const char *name, const char *target, uint32_t *count);
+
 /* ---- folder.c ---- */
 
 /* Opens the checkpoint that a folder stands for, or leaves `*out` NULL if there is no such folder.

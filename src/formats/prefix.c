@@ -162,10 +162,18 @@ tfckpt_status tfckpt_fail_absent(tfckpt_opening *opening, const char *prefix, tf
   if (!folder) return tfckpt_no_memory(err);
   tfckpt_listing listing = {0};
   bool has_data = false;
+  uint32_t parts = 0, of = 0;
   tfckpt_list_if_possible(opening, folder, &listing, NULL);
-  for (size_t i = 0; i < listing.names.count; i++)
+  for (size_t i = 0; i < listing.names.count; i++) {
     has_data |= tfckpt_tf_v2_format.role_of(name, listing.names.items[i]) == TFCKPT_ROLE_PART;
+    parts += tfckpt_is_part_index(listing.names.items[i], name, &of);
+  }
   tfckpt_listing_free(&listing);
+  if (parts)
+    return tfckpt_fail(err, TFCKPT_NOT_FOUND,
+                       "%s is still in parts, of which %" PRIu32
+                       " are written; merge --move joins them",
+                       prefix, parts);
   if (has_data)
     return tfckpt_fail(err, TFCKPT_NOT_FOUND,
                        "the index %s" TFCKPT_INDEX_SUFFIX

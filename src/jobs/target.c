@@ -15,6 +15,8 @@ static bool is_tensorflow(const tfckpt_target *target) {
 static tfckpt_status check_options(const tfckpt_target *target, tfckpt_error *err) {
   const tfckpt_write_options *options = &target->sink.options;
   const char *format = tfckpt_format_name(options->format);
+  if (options->part)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "this cannot be done in parts");
   if (options->shards && options->max_shard_size)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "give --shards or --max-shard-size, not both");
   if (options->shards > TFCKPT_MAX_SHARDS)

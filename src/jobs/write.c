@@ -1,4 +1,5 @@
 /* The one write job, behind converting, merging, averaging and saving. */
+#include "jobs/share.h"
 #include "jobs/target.h"
 #include "views/keys_and_values.h"
 #include "views/tables.h"
@@ -21,6 +22,10 @@ tfckpt_status tfckpt_target_admit(const tfckpt_target *target, tfckpt_source *so
   if (source->damage.count)
     return tfckpt_fail(err, TFCKPT_CORRUPT, "%s; --skip-damaged writes what is left",
                        source->damage.items[0]);
+  if (source->unjoined)
+    return tfckpt_fail(err, TFCKPT_INCOMPLETE,
+                       "%s is only one part of a job; merge joins it with the others",
+                       source->unjoined);
   const char *first = NULL;
   tfckpt_name_list names = {0};
   for (size_t i = 0; i < source->entries.count; i++) {
@@ -72,6 +77,7 @@ static tfckpt_status write_to(tfckpt_target *target, tfckpt_source *source, tfck
 
 tfckpt_status tfckpt_write(tfckpt_source *source, const char *path,
                            const tfckpt_write_options *options, tfckpt_error *err) {
+  if (options && options->part) return tfckpt_write_part(source, path ? path : "", options, err);
   tfckpt_target target;
   tfckpt_status st = tfckpt_target_open(&target, path ? path : "", options, err);
   if (!st) st = write_to(&target, source, err);

@@ -13,7 +13,7 @@ static tfckpt_tally *tally_for(tfckpt_pass *pass, const tfckpt_cursor *cursor) {
   if (known) return pass->tallies.items[*known];
   tfckpt_tally *tally = TFCKPT_NEW(&pass->arena, tfckpt_tally, 1);
   if (!tally || !TFCKPT_PUSH(&pass->tallies, tally)) return NULL;
-  *tally = (tfckpt_tally){check, check->framing, *cursor};
+  *tally = (tfckpt_tally){check, check->framing, *cursor, false};
   tfckpt_bytes key = tfckpt_span(&tally->check, sizeof(void *));
   return tfckpt_map_insert(&pass->tally_of_check, key, pass->tallies.count - 1) ? tally : NULL;
 }
@@ -88,7 +88,7 @@ tfckpt_status tfckpt_checks_finish(tfckpt_pass *pass, tfckpt_error *err) {
     tfckpt_tally *tally = pass->tallies.items[i];
     const tfckpt_source *source = &tally->first_visit.stored->source;
     work.first_step.items[work.first_step.count++] = steps;
-    if (tally->check->verdict != TFCKPT_UNCHECKED) continue;
+    if (tally->check->verdict != TFCKPT_UNCHECKED || tally->handed_on) continue;
     tally->share = (tfckpt_crc_share){0};
     steps += tfckpt_divide_up(tally->check->size, tfckpt_chunk_bytes(source));
     bytes += tally->check->size;
@@ -101,7 +101,7 @@ tfckpt_status tfckpt_checks_finish(tfckpt_pass *pass, tfckpt_error *err) {
 
   for (size_t i = 0; !st && i < pass->tallies.count; i++) {
     const tfckpt_tally *tally = pass->tallies.items[i];
-    if (tally->check->verdict == TFCKPT_INTACT) continue;
+    if (tally->check->verdict == TFCKPT_INTACT || tally->handed_on) continue;
     st = tfckpt_check_fail(&tally->first_visit, err);
     st = tfckpt_piece_context(err, st, &tally->first_visit);
   }

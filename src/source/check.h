@@ -9,6 +9,7 @@ typedef struct tfckpt_tally {
   tfckpt_check *check;
   tfckpt_crc_share share;
   tfckpt_cursor first_visit; /* says whose it is */
+  bool handed_on;            /* to whoever joins the parts of the job */
 } tfckpt_tally;
 
 /* Records that the piece was read, and adds a share. Fails if its check fails now or did before. */

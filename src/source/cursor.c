@@ -87,8 +87,9 @@ static tfckpt_status view_span(tfckpt_cursor *cursor, const tfckpt_extent *held,
   TFCKPT_TRY(
       tfckpt_cursor_view(cursor, piece->offset + from.first * size, from.span * size, out, err));
   tfckpt_runs runs = tfckpt_box_runs(cursor->tensor->rank, held, part);
-  if (!cursor->fold.kind || (runs.count > 1 && runs.length * size < LEAST_FOLDED_RUN))
-    return TFCKPT_OK;
+  bool too_short =
+      runs.count > 1 && runs.length * size < LEAST_FOLDED_RUN && !cursor->lane->pass->sharing;
+  if (!cursor->fold.kind || too_short) return TFCKPT_OK;
   for (uint64_t i = 0; i < runs.count; i++) {
     uint64_t start = tfckpt_run_start(&runs, i);
     tfckpt_cursor_fold(cursor, piece->offset + start * size, *out + (start - from.first) * size,

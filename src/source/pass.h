@@ -27,6 +27,7 @@ struct tfckpt_lane {
 struct tfckpt_pass {
   tfckpt_watch watch;
   bool measuring; /* what is read now will be read again, so a view that counts should not */
+  bool sharing;   /* other processes read the rest of what this one reads in part */
   tfckpt_lane first_lane, *other_lanes;
   unsigned threads; /* 0 until somebody asks */
 

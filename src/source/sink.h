@@ -16,6 +16,8 @@ typedef struct tfckpt_sink {
   const char *name;                /* the last part of the target's path; "" for memory */
   tfckpt_publication *publication; /* NULL when writing to memory */
   tfckpt_output memory;
+  /* Set for a part of a job. Called once the data is written. */
+  void (*put_manifest)(struct tfckpt_sink *sink, tfckpt_buffer *out);
 } tfckpt_sink;
 
 /* Adds a file of a known size to the target's folder. Memory takes only one. */

@@ -66,6 +66,8 @@ struct tfckpt_source {
   /* A hash of whatever decides a view's values but does not show in its catalogue or its inputs,
    * such as weights. Processes that share a job compare it. */
   uint64_t recipe;
+  tfckpt_bytes manifest; /* if it was opened from a part of a job; see manifest.h */
+  const char *unjoined;  /* the path of any such part that it holds without the rest */
   TFCKPT_VECTOR(tfckpt_property) properties;
   TFCKPT_VECTOR(const char *) damage; /* to the catalogue, found when opening to salvage */
 

@@ -256,6 +256,10 @@ tfckpt_status tfckpt_stored_new(tfckpt_format format, const char *path, tfckpt_s
   return TFCKPT_OK;
 }
 
+tfckpt_stored *tfckpt_stored_of(tfckpt_source *source) {
+  return source->ops->read == read_stored ? (tfckpt_stored *)source : NULL;
+}
+
 tfckpt_status tfckpt_stored_add_shard(tfckpt_stored *stored, const char *path, tfckpt_file *file,
                                       tfckpt_error *err) {
   const char *copy = tfckpt_arena_string(&stored->source.arena, tfckpt_text(path));

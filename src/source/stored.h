@@ -68,6 +68,9 @@ typedef struct tfckpt_stored {
 tfckpt_status tfckpt_stored_new(tfckpt_format format, const char *path, tfckpt_store *store,
                                 tfckpt_stored **out, tfckpt_error *err);
 
+/* NULL for any other kind of source. */
+tfckpt_stored *tfckpt_stored_of(tfckpt_source *source);
+
 /* Retains `file`. With NULL, the shard is opened from the store by its path when it is needed. */
 tfckpt_status tfckpt_stored_add_shard(tfckpt_stored *stored, const char *path, tfckpt_file *file,
                                       tfckpt_error *err);

@@ -55,6 +55,10 @@ static tfckpt_status lend_view(tfckpt_source *view, tfckpt_request *request, tfc
   return TFCKPT_OK;
 }
 
+bool tfckpt_is_view(const tfckpt_source *source) {
+  return source->ops->read == read_view;
+}
+
 tfckpt_status tfckpt_view_add_input(tfckpt_source *view, tfckpt_source *input, tfckpt_error *err) {
   if (!TFCKPT_RESERVE(&view->damage, input->damage.count) || !TFCKPT_PUSH(&view->inputs, input))
     return tfckpt_no_memory(err);
@@ -62,6 +66,7 @@ tfckpt_status tfckpt_view_add_input(tfckpt_source *view, tfckpt_source *input, t
   for (size_t i = 0; i < input->damage.count; i++)
     view->damage.items[view->damage.count++] = input->damage.items[i];
   view->distant |= input->distant;
+  if (input->unjoined) view->unjoined = input->unjoined;
   return TFCKPT_OK;
 }
 
@@ -114,6 +119,7 @@ tfckpt_status tfckpt_view_add_array(tfckpt_source *view, const tfckpt_input *arr
   tfckpt_source *holder;
   tfckpt_entry *entry;
   TFCKPT_TRY(tfckpt_open_arrays(array, 1, &holder, err));
+  holder->recipe = 1; /* its values follow from the view's other inputs */
   tfckpt_status st = tfckpt_view_add_input(view, holder, err);
   tfckpt_close(holder);
   if (st) return st;

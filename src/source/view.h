@@ -25,6 +25,8 @@ static inline tfckpt_derivation *tfckpt_derivation_of(const tfckpt_tensor *tenso
   return tfckpt_entry_of(tensor)->origin;
 }
 
+bool tfckpt_is_view(const tfckpt_source *source);
+
 /* An empty view that retains `input` and takes on its path, format, shards, properties and damage.
  * Add tensors, then call tfckpt_source_finish, which refuses two of one name. */
 tfckpt_status tfckpt_view_new(tfckpt_source *input, tfckpt_source **out, tfckpt_error *err);

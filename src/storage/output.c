@@ -9,6 +9,7 @@
 #include "storage/descriptor.h"
 
 #define WRITEBACK_STEP (8 * TFCKPT_MIB)
+#define LEAST_STEADY_WRITE (64 * TFCKPT_KIB)
 
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err) {
   output->fd = -1;
@@ -72,8 +73,11 @@ tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const 
   }
   int fd = acquire(output);
   bool succeeded = fd >= 0 && write_fully(fd, offset, data, size);
-  uint64_t before = atomic_fetch_add(&output->written, size);
-  if (succeeded && before / WRITEBACK_STEP != (before + size) / WRITEBACK_STEP)
+  /* Short writes are as a rule scattered, as a transpose's are. To flush those before their
+   * neighbours arrive would write pages twice. */
+  uint64_t counted = size >= LEAST_STEADY_WRITE ? size : 0,
+           before = atomic_fetch_add(&output->written, counted);
+  if (succeeded && before / WRITEBACK_STEP != (before + counted) / WRITEBACK_STEP)
     succeeded = tfckpt_file_start_writeback(fd) == 0;
   return release(output, fd, succeeded, err);
 }

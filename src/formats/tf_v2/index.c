@@ -76,6 +76,11 @@ static tfckpt_status stage_index(tfckpt_sink *sink, const row_list *rows, uint32
   tfckpt_put_number(&value, 1, shard_count);
   tfckpt_put_number_unless_zero(&value, 2, big_endian);
   tfckpt_put_checkpoint_version(&value, 3);
+  if (sink->put_manifest) {
+    size_t message = tfckpt_message_begin(&value, TFCKPT_MANIFEST_FIELD);
+    sink->put_manifest(sink, &value);
+    tfckpt_message_end(&value, message);
+  }
   tfckpt_table_add(&table, tfckpt_text(""), tfckpt_buffer_bytes(&value), 0);
   for (size_t i = 0; i < rows->count; i++) {
     value.size = 0;

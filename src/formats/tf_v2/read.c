@@ -51,8 +51,7 @@ static tfckpt_status parse_entry(tfckpt_bytes message, entry *out, tfckpt_error 
 }
 
 tfckpt_stored *tfckpt_tf_v2_stored(tfckpt_source *source) {
-  return source->format == TFCKPT_FORMAT_TF_V2 && !source->inputs.count ? (tfckpt_stored *)source
-                                                                        : NULL;
+  return source->format == TFCKPT_FORMAT_TF_V2 ? tfckpt_stored_of(source) : NULL;
 }
 
 bool tfckpt_tf_v2_is_big_endian(const tfckpt_stored *stored) {
@@ -181,6 +180,13 @@ static tfckpt_status add_shards(reader *r, uint64_t count, tfckpt_error *err) {
   return TFCKPT_OK;
 }
 
+static tfckpt_status keep_manifest(tfckpt_source *source, tfckpt_bytes manifest,
+                                   tfckpt_error *err) {
+  source->manifest = tfckpt_span(tfckpt_arena_string(&source->arena, manifest), manifest.size);
+  source->unjoined = source->path;
+  return source->manifest.data ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
 static tfckpt_status read_header(reader *r, tfckpt_bytes message, tfckpt_error *err) {
   tfckpt_wire wire = tfckpt_wire_of(message);
   uint64_t shards = 0;
@@ -190,6 +196,8 @@ static tfckpt_status read_header(reader *r, tfckpt_bytes message, tfckpt_error *
       r->stored->context = field.value == 1 ? (void *)&BIG_ENDIAN_MARK : NULL;
     if (field.tag == TFCKPT_TAG(3, BYTES))
       TFCKPT_TRY(tfckpt_checkpoint_version_check(field.bytes, err));
+    if (field.tag == TFCKPT_TAG(TFCKPT_MANIFEST_FIELD, BYTES))
+      TFCKPT_TRY(keep_manifest(&r->stored->source, field.bytes, err));
   }
   return wire.malformed ? tfckpt_fail(err, TFCKPT_CORRUPT, "its header is malformed")
                         : add_shards(r, shards, err);

@@ -16,6 +16,7 @@
 
 #define TFCKPT_INDEX_SUFFIX ".index"
 #define TFCKPT_MAX_SHARDS 99999
+#define TFCKPT_MANIFEST_FIELD 7466 /* ours, in the header of a part of a job */
 
 extern const tfckpt_format_ops tfckpt_tf_v2_format;
 
@@ -57,6 +58,9 @@ uint32_t tfckpt_bundle_variant_crc(uint32_t crc, tfckpt_bytes element, uint32_t 
 /* ---- Writing (write.c, data.c, index.c) ---- */
 
 tfckpt_status tfckpt_tf_v2_write(tfckpt_sink *sink, tfckpt_error *err);
+
+/* Whether TensorFlow could read the tensor whole if it were stored in slices. */
+bool tfckpt_tf_v2_assembles(const tfckpt_tensor *tensor);
 
 /* Tells the user of sliced tensors that TensorFlow cannot read whole from a bundle. */
 void tfckpt_tf_v2_note_unassembled(const tfckpt_source *source, const tfckpt_run *run);

@@ -3,14 +3,14 @@
 
 enum { MAX_ASSEMBLED_RANK = 8 }; /* above it, TensorFlow aborts when it joins slices */
 
-static bool tensorflow_assembles(const tfckpt_tensor *tensor) {
+bool tfckpt_tf_v2_assembles(const tfckpt_tensor *tensor) {
   return tfckpt_dtype_describe(tensor->dtype)->tf_assembles && tensor->rank <= MAX_ASSEMBLED_RANK;
 }
 
 /* A whole tensor is cut to fit a shard only if TensorFlow can put it back together. */
 static uint64_t most_elements(const tfckpt_sink *sink, const tfckpt_unit *unit) {
   uint64_t limit = sink->options.max_shard_size;
-  if (!limit || unit->tensor->sliced || !tensorflow_assembles(unit->tensor)) return UINT64_MAX;
+  if (!limit || unit->tensor->sliced || !tfckpt_tf_v2_assembles(unit->tensor)) return UINT64_MAX;
   return TFCKPT_MAX(limit / tfckpt_dtype_size(unit->tensor->dtype), 1);
 }
 
@@ -18,7 +18,7 @@ void tfckpt_tf_v2_note_unassembled(const tfckpt_source *source, const tfckpt_run
   tfckpt_name_list names = {0};
   for (size_t i = 0; i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
-    if (tensor->sliced && !tensorflow_assembles(tensor))
+    if (tensor->sliced && !tfckpt_tf_v2_assembles(tensor))
       tfckpt_name_list_add(&names, tfckpt_name_of(tensor));
   }
   if (names.count)
