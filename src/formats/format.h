@@ -60,6 +60,9 @@ extern const tfckpt_format_ops *const tfckpt_formats[];
 const tfckpt_format_ops *tfckpt_format_ops_of(tfckpt_format format);
 const tfckpt_format_ops *tfckpt_format_probe(const tfckpt_sample *sample);
 
+/* The length of the prefix, if the path is that of the format's index; otherwise its own. */
+size_t tfckpt_without_index_suffix(const tfckpt_format_ops *format, const char *path);
+
 /* The format to write `path` in: the one given, or else the one that its suffix stands for. */
 tfckpt_status tfckpt_format_for_target(const char *path, tfckpt_format format,
                                        const tfckpt_format_ops **out, tfckpt_error *err);

@@ -9,19 +9,13 @@
 #include "formats/tf_v1/tf_v1.h"
 #include "formats/tf_v2/tf_v2.h"
 
-/* Formats with a magic number come before those that must guess. */
-/* clang-format off */
+/* A magic number at the start is surest; V1 has one only at its end; the last two must guess. */
 const tfckpt_format_ops *const tfckpt_formats[] = {
-    &tfckpt_tf_v2_format,
-    &tfckpt_tf_v1_format,
-    &tfckpt_graphdef_format,
-    &tfckpt_safetensors_format,
-    &tfckpt_fcv1_format,
-    &tfckpt_elasticdl_format,
-    &tfckpt_npz_format,
-    NULL,
+    &tfckpt_safetensors_format, &tfckpt_npz_format,
+    &tfckpt_fcv1_format,        &tfckpt_tf_v2_format,
+    &tfckpt_tf_v1_format,       &tfckpt_elasticdl_format,
+    &tfckpt_graphdef_format,    NULL,
 };
-/* clang-format on */
 
 static const char *const NAMES[] = {
     [TFCKPT_FORMAT_AUTO] = "memory", [TFCKPT_FORMAT_TF_V2] = "tf-v2",
@@ -64,6 +58,17 @@ const tfckpt_format_ops *tfckpt_format_probe(const tfckpt_sample *sample) {
   return *ops;
 }
 
+size_t tfckpt_without_index_suffix(const tfckpt_format_ops *format, const char *path) {
+  bool is_index = format->index_suffix && tfckpt_ends_with(tfckpt_text(path), format->index_suffix);
+  return strlen(path) - (is_index ? strlen(format->index_suffix) : 0);
+}
+
+static bool has_suffix_of(const tfckpt_format_ops *format, const char *path) {
+  size_t end = tfckpt_without_index_suffix(format, path),
+         size = format->suffix ? strlen(format->suffix) : 0;
+  return size && size <= end && !strncasecmp(path + end - size, format->suffix, size);
+}
+
 tfckpt_status tfckpt_format_for_target(const char *path, tfckpt_format format,
                                        const tfckpt_format_ops **out, tfckpt_error *err) {
   const char *dot = strrchr(path, '.'), *suffix = dot ? dot : "";
@@ -75,7 +80,7 @@ tfckpt_status tfckpt_format_for_target(const char *path, tfckpt_format format,
           "PyTorch loads) or .npz, or choose a format with --format",
           path, suffix);
   for (const tfckpt_format_ops *const *ops = tfckpt_formats; !format && *ops; ops++)
-    if ((*ops)->suffix && !strcasecmp(suffix, (*ops)->suffix)) format = (*ops)->format;
+    if (has_suffix_of(*ops, path)) format = (*ops)->format;
   *out = tfckpt_format_ops_of(format ? format : TFCKPT_FORMAT_TF_V2);
   if (*out && (*out)->write) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "the format %s cannot be written",

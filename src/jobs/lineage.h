@@ -28,10 +28,6 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
                                    tfckpt_error *err);
 void tfckpt_lineage_free(tfckpt_lineage *lineage);
 
-static inline size_t tfckpt_index_of(const tfckpt_source *source, const tfckpt_tensor *tensor) {
-  return (size_t)(tfckpt_entry_of(tensor) - source->entries.items);
-}
-
 /* For a tensor that no object graph describes: goes by naming habits (lineage_names.c). */
 void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor, tfckpt_tie *tie);
 

@@ -32,12 +32,10 @@ static tfckpt_status check_options(const tfckpt_target *target, tfckpt_error *er
   return TFCKPT_OK;
 }
 
-/* A bundle named by its index means its prefix, as it does when it is opened. */
+/* A checkpoint named by its index means its prefix, as it does when it is opened. */
 static const char *keep_path(tfckpt_target *target, const char *path) {
-  tfckpt_bytes text = tfckpt_text(path);
-  if (target->format == &tfckpt_tf_v2_format && tfckpt_ends_with(text, TFCKPT_INDEX_SUFFIX))
-    text.size -= strlen(TFCKPT_INDEX_SUFFIX);
-  return tfckpt_arena_string(&target->sink.arena, text);
+  return tfckpt_arena_string(&target->sink.arena,
+                             tfckpt_span(path, tfckpt_without_index_suffix(target->format, path)));
 }
 
 tfckpt_status tfckpt_target_open(tfckpt_target *target, const char *path,

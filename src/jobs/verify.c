@@ -23,10 +23,6 @@ typedef struct checking {
 /* Fields of the findings. Those of a manifest's tallies lie among them. */
 enum { FOUND_BYTES = 10, FOUND_DAMAGE, TENSOR = 1, SLICE, CODE, MESSAGE };
 
-static size_t number_of(const checking *job, const tfckpt_tensor *tensor) {
-  return (size_t)(tfckpt_entry_of(tensor) - job->source->entries.items);
-}
-
 static tfckpt_status record(verification *result, tfckpt_damage damage, tfckpt_bytes message,
                             tfckpt_error *err) {
   damage.message = tfckpt_arena_string(&result->arena, message);
@@ -93,7 +89,7 @@ static tfckpt_status plan(checking *job, tfckpt_error *err) {
     st = tfckpt_no_memory(err);
   for (size_t i = 0; !st && i < units.count; i++) {
     const tfckpt_unit *unit = &units.items[i];
-    if (job->tangled[number_of(job, unit->tensor)]) continue;
+    if (job->tangled[tfckpt_index_of(job->source, unit->tensor)]) continue;
     job->regions.items[job->regions.count++] =
         (tfckpt_region){.tensor = unit->tensor, .slice = unit->slice.extents};
     bool is_text = tfckpt_dtype_is_bytes(unit->tensor->dtype);
@@ -159,7 +155,8 @@ static void put_findings(checking *job) {
   for (size_t i = 0; i < job->result->damage.count; i++) {
     const tfckpt_damage *damage = &job->result->damage.items[i];
     size_t message = tfckpt_message_begin(out, FOUND_DAMAGE);
-    if (damage->tensor) tfckpt_put_number(out, TENSOR, number_of(job, damage->tensor));
+    if (damage->tensor)
+      tfckpt_put_number(out, TENSOR, tfckpt_index_of(job->source, damage->tensor));
     if (damage->tensor && damage->slice)
       tfckpt_put_bytes(out, SLICE,
                        tfckpt_span(damage->slice, damage->tensor->rank * sizeof(tfckpt_extent)));

@@ -76,6 +76,11 @@ struct tfckpt_source {
   TFCKPT_VECTOR(tfckpt_source *) inputs;     /* retained */
 };
 
+/* The place of a tensor in its source's catalogue. */
+static inline size_t tfckpt_index_of(const tfckpt_source *source, const tfckpt_tensor *tensor) {
+  return (size_t)(tfckpt_entry_of(tensor) - source->entries.items);
+}
+
 /* How much to read at a time: little enough to stay in cache, or enough to be worth a request. */
 static inline uint64_t tfckpt_chunk_bytes(const tfckpt_source *source) {
   return source->distant ? 4 * TFCKPT_MIB : 256 * TFCKPT_KIB;

@@ -19,9 +19,4 @@ tfckpt_keyed tfckpt_keyed_of(const tfckpt_source *source, const tfckpt_tensor *t
 /* The other half of a hash table; NULL for any other tensor. */
 const tfckpt_tensor *tfckpt_keyed_partner(const tfckpt_source *source, const tfckpt_tensor *tensor);
 
-/* The place of a tensor in its source's catalogue. */
-static inline size_t tfckpt_index_of(const tfckpt_source *source, const tfckpt_tensor *tensor) {
-  return (size_t)(tfckpt_entry_of(tensor) - source->entries.items);
-}
-
 #endif

@@ -129,8 +129,8 @@ def test_the_target_is_the_whole_old_or_the_whole_new(folder, old, new):
         assert ours == "new" if finished else ours in ("new", "old" if old else None)
         assert ours in theirs if ours and new is not SAFETENSORS_SHARDS else theirs <= {ours}
         # One set of V1 shards cannot replace another, so the next run then writes one file.
-        again = ["--shards=1"] if new is V1_SHARDS and (old or ours) else []
-        cli(*arguments, *again, *["--force"] * bool(ours), cwd=work)
+        again = V1 if new is V1_SHARDS and (old or ours) else None
+        cli(*arguments[:4], *(again or new), *["--force"] * bool(ours), cwd=work)
         assert seen_by_tfckpt(work / "ck") == "new"
         assert sorted(path.name for path in work.iterdir()) == (["ck"] if again else final_names)
 
