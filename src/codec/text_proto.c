@@ -153,8 +153,6 @@ static tfckpt_status parse_string(parser *text, const tfckpt_schema *field) {
   return TFCKPT_OK;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it. */
-
 static tfckpt_status parse_fields(parser *text, const tfckpt_schema *fields, char closer);
 
 static tfckpt_status parse_message(parser *text, const tfckpt_schema *field) {
@@ -235,8 +233,6 @@ static tfckpt_status parse_fields(parser *text, const tfckpt_schema *fields, cha
   close_list(text);
   return tfckpt_buffer_check(text->out, text->err);
 }
-
-/* NOLINTEND(misc-no-recursion) */
 
 tfckpt_status tfckpt_text_to_wire(tfckpt_bytes text, const tfckpt_schema *fields,
                                   tfckpt_buffer *out, tfckpt_text_loss *loss, tfckpt_error *err) {

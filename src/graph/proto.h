@@ -38,6 +38,26 @@ enum {
   TFCKPT_TENSOR_FLOAT8S = 18
 };
 
+enum {
+  TFCKPT_META_INFO = 1,
+  TFCKPT_META_SAVER = 3,
+  TFCKPT_META_COLLECTION = 4,
+  TFCKPT_META_SIGNATURE = 5,
+  TFCKPT_META_ASSET = 6,
+  TFCKPT_META_OBJECT_GRAPH = 7
+};
+
+/* The arms of a CollectionDef, each a message with a list of values. */
+enum { TFCKPT_NODE_LIST = 1, TFCKPT_BYTES_LIST = 2, TFCKPT_LIST_VALUE = 1 };
+
+enum {
+  TFCKPT_VARIABLE_NAME = 1,
+  TFCKPT_VARIABLE_INITIALIZER = 2,
+  TFCKPT_VARIABLE_SNAPSHOT = 3,
+  TFCKPT_VARIABLE_SLICE_INFO = 4,
+  TFCKPT_VARIABLE_INITIAL_VALUE = 6
+};
+
 static inline bool tfckpt_is(tfckpt_bytes bytes, const char *word) {
   return tfckpt_bytes_equal(bytes, tfckpt_text(word));
 }
@@ -45,5 +65,36 @@ static inline bool tfckpt_is(tfckpt_bytes bytes, const char *word) {
 static inline bool tfckpt_op_is_variable(tfckpt_bytes op) {
   return tfckpt_is(op, "VariableV2") || tfckpt_is(op, "VarHandleOp") || tfckpt_is(op, "Variable");
 }
+
+/* ---- Looking into messages. What is absent, or malformed, has NULL for its `data`. ---- */
+
+/* Runs the statement that follows for each length-delimited `field` of that number. */
+#define TFCKPT_EACH_FIELD(field, message, number)                   \
+  for (tfckpt_field_walk field = {.wire = tfckpt_wire_of(message)}; \
+       tfckpt_field_walk_next(&(field), number);)
+
+typedef struct tfckpt_field_walk {
+  tfckpt_wire wire;
+  tfckpt_bytes bytes; /* the contents of the current field */
+} tfckpt_field_walk;
+
+bool tfckpt_field_walk_next(tfckpt_field_walk *walk, uint32_t number);
+
+/* The contents of the last such field. */
+tfckpt_bytes tfckpt_field_of(tfckpt_bytes message, uint32_t number);
+
+/* The value of a key in a map field. */
+tfckpt_bytes tfckpt_entry_in(tfckpt_bytes message, uint32_t number, const char *key);
+
+/* Appends the values of a list of varints, packed or not, as an array of uint64_t. */
+void tfckpt_numbers_of(tfckpt_bytes message, uint32_t number, tfckpt_buffer *out);
+
+/* ---- Changing them ---- */
+
+/* Appends a message less the fields of that number or, given a `key`, less that entry of the map.
+ */
+void tfckpt_put_without(tfckpt_buffer *out, tfckpt_bytes message, uint32_t number, const char *key);
+
+void tfckpt_put_entry(tfckpt_buffer *out, uint32_t number, tfckpt_bytes key, tfckpt_bytes value);
 
 #endif
