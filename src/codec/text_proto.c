@@ -83,14 +83,13 @@ static bool parse_bool(const char *word, uint64_t *value) {
 static bool find_dtype(tfckpt_bytes name, uint64_t *value) {
   bool is_ref = tfckpt_ends_with(name, "_REF");
   if (is_ref) name.size -= strlen("_REF");
-  for (int dtype = 1; dtype < REF_DTYPE_OFFSET; dtype++) {
+  for (int dtype = 0; dtype < REF_DTYPE_OFFSET; dtype++) {
     *value = (uint64_t)dtype + (is_ref ? REF_DTYPE_OFFSET : 0);
     if (tfckpt_bytes_equal(name,
                            tfckpt_text(tfckpt_dtype_describe((tfckpt_dtype)dtype)->enum_name)))
       return true;
   }
-  *value = 0;
-  return tfckpt_bytes_equal(name, tfckpt_text("DT_INVALID"));
+  return false;
 }
 
 static uint64_t parse_enum(parser *text, const tfckpt_schema *field, const char *word) {

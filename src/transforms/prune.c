@@ -13,7 +13,8 @@ static bool is_shard_name(const tfckpt_node *node) {
 }
 
 /* Three ops can do without some of their inputs, which their `tally` counts: a saver, the list of
- * the shards that it merges, and a concat, whose users do go, since its value changes. */
+ * the shards that it merges, and a concat. The concat's value changes, so its users do go, and so
+ * does one that a collection names. */
 static void lose_input(tfckpt_graph *graph, tfckpt_node *node, uint32_t input) {
   const tfckpt_saver_op *saver = tfckpt_saver_op_of(node);
   uint32_t values = 0;
@@ -23,7 +24,8 @@ static void lose_input(tfckpt_graph *graph, tfckpt_node *node, uint32_t input) {
       lose(graph, node->inputs[0].node);
   } else if (tfckpt_node_is(node, "Pack") && is_shard_name(node->inputs[input].node)) {
     values = node->data_count;
-  } else if (tfckpt_node_is(node, "ConcatV2") && input + 1 < node->data_count) {
+  } else if (tfckpt_node_is(node, "ConcatV2") && input + 1 < node->data_count &&
+             !(node->marks & TFCKPT_PINNED)) {
     values = node->data_count - 1;
     tfckpt_graph_reach(graph, node, TFCKPT_LOST);
   }

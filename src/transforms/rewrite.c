@@ -127,8 +127,9 @@ static bool looks_like_output(const tfckpt_node *node) {
                                          "VarIsInitialized", "ReadVariableOp"};
   for (size_t i = 0; i < TFCKPT_COUNT(PLUMBING); i++)
     if (tfckpt_starts_with(node->op, PLUMBING[i])) return false;
-  return !node->use_count && node->data_count && !tfckpt_starts_with(node->name, "save") &&
-         !tfckpt_starts_with(node->name, "gradients");
+  return !node->use_count && node->data_count && !tfckpt_ends_with(node->name, "/read") &&
+         !tfckpt_node_is(node->inputs[0].node, "Switch") &&
+         !tfckpt_starts_with(node->name, "save") && !tfckpt_starts_with(node->name, "gradients");
 }
 
 tfckpt_status tfckpt_rewrite_fail_no_outputs(const tfckpt_rewrite *job, tfckpt_error *err) {

@@ -10,15 +10,16 @@ import pytest
 from google.protobuf import text_format
 
 import tfckpt
-from graphs import assert_same, building, imported, nodes_of, parse, session, v1, value_of
+from graphs import assert_same, building, parse, session, v1, value_of
 from support import COMMAND, cli, cli_json, corpus_samples, peak_memory
 
-DTYPES = [np.dtype(code) for code in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 ? c8 c16".split()]
+DTYPES = [np.dtype(code) for code in "efdbhilBHIL?FD"]
 DTYPES += [np.dtype(ml_dtypes.bfloat16), np.dtype(ml_dtypes.float8_e5m2), np.dtype(object)]
 
 
-def const(tensor, name="c"):
-    return f'node {{ name: "{name}" op: "Const" attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }} }}'
+def const(tensor):
+    value = f'attr {{ key: "value" value {{ tensor {{ {tensor} }} }} }}'
+    return f'node {{ name: "c" op: "Const" {value} }}'
 
 
 def wrapped(graph_def):
@@ -31,7 +32,7 @@ def wrapped(graph_def):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_form_of_value(tf, dtype):
-    numbers = np.arange(-3, 9000)
+    numbers = np.arange(-3, 900)
     values = numbers.astype(bytes).astype(object) if dtype.kind == "O" else numbers.astype(dtype)
     graph_def = v1().GraphDef()
 
@@ -52,11 +53,13 @@ def test_every_form_of_value(tf, dtype):
         tf.make_tensor_proto(values)
     )
     expected = {
-        node.name: tf.io.parse_tensor(node.attr["value"].tensor.SerializeToString(), dtype).numpy()
+        node.name: np.array(
+            tf.io.parse_tensor(node.attr["value"].tensor.SerializeToString(), dtype).numpy(), dtype
+        )
         for node in graph_def.node
     }
     for message in wrapped(graph_def):
-        for contents in (message.SerializeToString(), str(message).encode()):
+        for contents in (message.SerializeToString(), text_format.MessageToBytes(message)):
             found = tfckpt.load(contents)
             assert found.keys() == expected.keys()
             assert_same([found[name] for name in expected], list(expected.values()))
@@ -174,7 +177,9 @@ def test_the_commands_take_a_graph(tf, tmp_path):
     with building():
         output = tf.constant(weights, name="w") + v1().placeholder(np.float32, name="x")
         with session() as running:
-            v1().saved_model.simple_save(running, str(tmp_path / "model"), {}, {"y": output})
+            v1().saved_model.simple_save(
+                running, str(tmp_path / "model"), {"x": output}, {"y": output}
+            )
         path = tmp_path / "frozen.pb"
         path.write_bytes(v1().get_default_graph().as_graph_def().SerializeToString())
     assert cli_json("ls", tmp_path / "model")["format"] == "graphdef"

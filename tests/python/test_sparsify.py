@@ -335,7 +335,7 @@ def test_the_command(tf, tmp_path, ids):
     w = tf.constant(COLUMN, name="dense")
     model = model_of(tmp_path, ids, gather(COLUMN, ids), tf.gather(w, ids) + tf.reduce_sum(w))
     graph, out = tmp_path / "graph.pbtxt", tmp_path / "out.pb"
-    graph.write_text(str(model.graph_def))
+    tf.io.write_graph(model.graph_def, str(tmp_path), graph.name)
     assert (
         "nothing uses 'from_w', 'add'" in cli("sparsify-gather", graph, "-o", out, status=2).stderr
     )

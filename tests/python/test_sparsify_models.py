@@ -11,7 +11,9 @@ from graphs import (
     assert_same,
     both_kinds,
     building,
+    imported,
     outcome,
+    parse,
     session,
     sparse_values,
     v1,
@@ -233,3 +235,44 @@ def test_a_linked_asset_is_copied_only_from_inside_the_model(tf, tmp_path):
     with pytest.raises(tfckpt.UnsupportedError, match="link out of the model"):
         tfckpt.sparsify_gather(dense, tmp_path / "two")
     assert not (tmp_path / "two").exists()
+
+
+def published_lstm(graph, random):
+    words = random.integers(0, 50, (3, graph.get_tensor_by_name("input:0").shape[1]))
+    return {"input:0": words, "lengths:0": [2, 5, 9], "dropout_keep_prob:0": 1}
+
+
+def published_estimator(graph, random):
+    batch = graph.get_operation_by_name("IteratorGetNext").outputs
+    return {
+        tensor.name: random.integers(0, 2, [size or 4 for size in tensor.shape])
+        for tensor in batch
+        if tensor.dtype.is_numeric
+    }
+
+
+@pytest.mark.parametrize(
+    ("sample", "output", "make_feed"),
+    [
+        ("v2-lstm-embedding-meta", "final_layer/softmax/predictions:0", published_lstm),
+        ("v2-estimator-two-shards", "head/predictions/probabilities:0", published_estimator),
+    ],
+)
+def test_published_meta_graphs(tf, corpus, tmp_path, sample, output, make_feed):
+    (meta,) = (corpus / "public" / sample).glob("*.meta")
+
+    def predict(path):
+        with building() as graph, session() as running:
+            v1().train.import_meta_graph(str(path)).restore(running, str(meta.with_suffix("")))
+            running.run(v1().tables_initializer())
+            feed = make_feed(graph, np.random.default_rng(0))
+            return feed, running.run([output], feed)
+
+    feed, expected = predict(meta)
+    sparse = tmp_path / "sparse.meta"
+    result = tfckpt.sparsify_gather(meta, sparse, inputs=feed, outputs=output, threshold=0)
+    assert result.weights
+    assert [weight.skipped for weight in result.weights] == [None] * len(result.weights)
+    assert_same(predict(sparse)[1], expected)
+    with imported(parse(tfckpt.freeze(meta, outputs=output))) as running:
+        assert_same(running.run([output], feed), expected)
