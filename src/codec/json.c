@@ -99,7 +99,7 @@ static uint32_t take_code_unit(const char **at, const char *end) {
 /* Moves past one escape, and returns the size of what it stands for; 0 if it is not valid. */
 static size_t take_escape(const char **at, const char *end, char *out) {
   static const char LETTERS[] = "\"\\/bfnrt", MEANINGS[] = "\"\\/\b\f\n\r\t";
-  const char *letter = memchr(LETTERS, (*at)[1], strlen(LETTERS));
+  const char *letter = memchr(LETTERS, (*at)[1], sizeof LETTERS - 1);
   if (letter) {
     *out = MEANINGS[letter - LETTERS];
     *at += 2;

@@ -1,4 +1,4 @@
-"""npz against NumPy, and against Python's and Info-ZIP's ideas of a zip archive."""
+"""npz against NumPy, and against the zip readers of Python and Info-ZIP."""
 
 import io
 import os
@@ -230,6 +230,20 @@ def test_damage_is_found_and_spares_the_other_members(save):
     assert (tfckpt.load(contents, verify=False)["a"] != arrays["a"]).sum() == 1
     with pytest.raises(tfckpt.Error, match="truncated"):
         tfckpt.open(contents[:-1])
+
+
+@pytest.mark.parametrize("writer", ["stored", "deflate", np.savez, np.savez_compressed])
+def test_the_start_of_a_truncated_archive_is_rescued(tmp_path, writer):
+    ours = isinstance(writer, str)
+    kept = misfits() if ours else arrays_of(["f4"])
+    arrays = kept | {"\udcff\udcff" if ours else "last": random_array("u1", 100_000)}
+    contents = tfckpt.dumps(arrays, "npz", layout=writer) if ours else saved(writer, arrays)
+    (tmp_path / "a.npz").write_bytes(contents[:50_000])
+    assert "truncated" in cli("verify", tmp_path / "a.npz", status=1).stdout
+    command = "convert", tmp_path / "a.npz", "-o", tmp_path / "b.safetensors"
+    assert "--skip-damaged" in cli(*command, status=2).stderr
+    cli(*command, "--skip-damaged")
+    assert_same(tfckpt.load(tmp_path / "b.safetensors"), kept)
 
 
 def test_members_may_not_share_bytes_or_claim_the_impossible():

@@ -245,6 +245,14 @@ def test_any_path_to_a_sharded_model_opens_all_of_it(tmp_path):
         assert_same(tfckpt.load(tmp_path / name), layers())
 
 
+@pytest.mark.parametrize("format", ["tf-v2", "tf-v1", "npz", "safetensors"])
+def test_a_sharded_model_does_not_hide_another_checkpoint(tmp_path, format):
+    save_as_transformers_does(tmp_path, layers())
+    tfckpt.save(layers(), tmp_path / "other", format=format)
+    with pytest.raises(tfckpt.Error, match=r"several checkpoints.*other"):
+        tfckpt.open(tmp_path)
+
+
 def test_shards_carry_over_and_can_be_joined(tmp_path):
     save_as_transformers_does(tmp_path, layers())
     cli("convert", tmp_path, "-o", tmp_path / "kept" / "model.safetensors")

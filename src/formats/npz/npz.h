@@ -38,6 +38,10 @@ bool tfckpt_zip_begins_with(const tfckpt_sample *sample, const char *suffix);
 tfckpt_status tfckpt_zip_list(tfckpt_file *file, tfckpt_arena *arena, tfckpt_zip_members *out,
                               tfckpt_error *err);
 
+/* The same for an archive with no directory, by its local headers, as far as they lead. */
+tfckpt_status tfckpt_zip_walk(tfckpt_file *file, tfckpt_arena *arena, tfckpt_zip_members *out,
+                              tfckpt_error *err);
+
 /* Checks a member's local header, and that it ends before `limit`, and sets its `start`. */
 void tfckpt_zip_locate(tfckpt_scanner *scanner, tfckpt_zip_member *member, uint64_t limit);
 

@@ -126,16 +126,23 @@ static tfckpt_status describe(reader *r, const tfckpt_npy *npy, tfckpt_descripti
   return TFCKPT_OK;
 }
 
+/* Hands on the failure in `r->cause` or, when opening to salvage, records it as damage. */
+static tfckpt_status fail_or_salvage(reader *r, tfckpt_error *err) {
+  if (r->cause.code != TFCKPT_CORRUPT) return tfckpt_error_copy(err, &r->cause);
+  if (!r->opening->options.salvage) {
+    tfckpt_error_append(&r->cause, "; --skip-damaged rescues the intact arrays");
+    return tfckpt_error_copy(err, &r->cause);
+  }
+  tfckpt_error_prefix(&r->cause, "%s", r->archive->path);
+  return tfckpt_source_add_damage(&r->stored->source, r->cause.message, err);
+}
+
 static tfckpt_status add_array(reader *r, tfckpt_zip_member *member, tfckpt_error *err) {
   tfckpt_source *source = &r->stored->source;
-  tfckpt_status st = locate(r, member);
-  if (st) {
+  if (locate(r, member)) {
     /* Its very name is in doubt. */
     tfckpt_error_prefix(&r->cause, "member '%.*s'", TFCKPT_BYTES_ARGS(member->name));
-    if (st != TFCKPT_CORRUPT || !r->opening->options.salvage)
-      return tfckpt_error_copy(err, &r->cause);
-    tfckpt_error_prefix(&r->cause, "%s", source->path);
-    return tfckpt_source_add_damage(source, r->cause.message, err);
+    return fail_or_salvage(r, err);
   }
   tfckpt_npy npy;
   int64_t reversed[TFCKPT_MAX_RANK];
@@ -143,7 +150,7 @@ static tfckpt_status add_array(reader *r, tfckpt_zip_member *member, tfckpt_erro
   if (!piece) return tfckpt_no_memory(err);
   tfckpt_description array = {.name = key_of(member),
                               .slice = {.position = member->offset, .origin = piece}};
-  st = read_array(r, member, &npy, piece);
+  tfckpt_status st = read_array(r, member, &npy, piece);
   if (st && st != TFCKPT_CORRUPT && st != TFCKPT_UNSUPPORTED)
     return tfckpt_error_copy(err, &r->cause);
   TFCKPT_TRY(st ? make_unreadable(r, &array, piece, err)
@@ -183,7 +190,10 @@ static tfckpt_status read_manifest(reader *r, tfckpt_zip_member *member, tfckpt_
 static tfckpt_status read_archive(reader *r, tfckpt_error *err) {
   tfckpt_source *source = &r->stored->source;
   TFCKPT_TRY(tfckpt_stored_add_shard(r->stored, r->archive->path, r->archive, err));
-  TFCKPT_TRY(tfckpt_zip_list(r->archive, &r->opening->arena, &r->members, err));
+  if (tfckpt_zip_list(r->archive, &r->opening->arena, &r->members, &r->cause)) {
+    TFCKPT_TRY(fail_or_salvage(r, err));
+    TFCKPT_TRY(tfckpt_zip_walk(r->archive, &r->opening->arena, &r->members, err));
+  }
   for (size_t i = 0; i < r->members.count; i++)
     if (is_manifest(&r->members.items[i])) TFCKPT_TRY(read_manifest(r, &r->members.items[i], err));
   for (size_t i = 0; i < r->members.count; i++) {

@@ -6,7 +6,7 @@
 
 typedef struct writer {
   tfckpt_packing packing;
-  tfckpt_zip_members members; /* one for each unit, then the manifest's */
+  tfckpt_zip_members members; /* the manifest's, if there is one, then one for each unit */
   tfckpt_buffer manifest, text;
   tfckpt_output *output, scratch_memory;
   uint64_t end; /* of the members */
@@ -62,32 +62,33 @@ static tfckpt_status place_units(writer *w, tfckpt_error *err) {
   return TFCKPT_OK;
 }
 
-/* Sizes the output too, since the manifest comes last. */
+/* It comes first, so that whatever can be rescued from a truncated file has its true dtype. */
 static tfckpt_status put_manifest(writer *w, tfckpt_error *err) {
   tfckpt_buffer *text = &w->manifest;
   tfckpt_packing_manifest(&w->packing, w->packing.units.items, w->packing.units.count, 0, text);
   TFCKPT_TRY(tfckpt_buffer_check(text, err));
-  if (!text->size) return tfckpt_output_resize(w->output, w->end, err);
+  if (!text->size) return TFCKPT_OK;
   tfckpt_flat_array array = {.key = tfckpt_text(TFCKPT_MANIFEST_KEY),
                              .dtype = TFCKPT_UINT8,
                              .rank = 1,
                              .shape = &(int64_t){(int64_t)text->size}};
   tfckpt_bytes lead;
   TFCKPT_TRY(add_member(w, &array, text->size, &lead, err));
-  tfckpt_zip_member *member = &w->members.items[w->members.count - 1];
-  member->crc = tfckpt_crc(TFCKPT_CRC32, member->crc, text->data, text->size);
+  w->members.items->crc = tfckpt_crc(TFCKPT_CRC32, w->members.items->crc, text->data, text->size);
   TFCKPT_TRY(tfckpt_output_resize(w->output, w->end, err));
-  TFCKPT_TRY(tfckpt_output_write(w->output, member->offset, lead.data, lead.size, err));
-  return tfckpt_output_write(w->output, w->end - text->size, text->data, text->size, err);
+  TFCKPT_TRY(tfckpt_output_write(w->output, 0, lead.data, lead.size, err));
+  return tfckpt_output_write(w->output, lead.size, text->data, text->size, err);
 }
 
 static tfckpt_status put_contents(writer *w, tfckpt_error *err) {
-  TFCKPT_TRY(place_units(w, err));
   TFCKPT_TRY(put_manifest(w, err));
+  size_t first = w->members.count;
+  TFCKPT_TRY(place_units(w, err));
+  TFCKPT_TRY(tfckpt_output_resize(w->output, w->end, err));
   TFCKPT_TRY(tfckpt_packing_put(&w->packing, TFCKPT_CRC32, err));
   for (size_t i = 0; i < w->packing.units.count; i++) {
     const tfckpt_unit *unit = &w->packing.units.items[i];
-    uint32_t *crc = &w->members.items[i].crc;
+    uint32_t *crc = &w->members.items[first + i].crc;
     *crc = tfckpt_crc_join(TFCKPT_CRC32, *crc, unit->crc, unit->size);
   }
   return TFCKPT_OK;

@@ -87,25 +87,50 @@ static void widen(tfckpt_zip_member *member, const uint8_t *extra, size_t size) 
   }
 }
 
-static bool take_member(tfckpt_scanner *scanner, tfckpt_arena *arena, tfckpt_zip_members *out) {
-  const uint8_t *fixed = tfckpt_scanner_take(scanner, CENTRAL_SIZE);
-  if (!is_record(fixed, CENTRAL_MAGIC)) {
-    tfckpt_scanner_reject(scanner, "the zip directory is malformed");
-    return true;
-  }
-  size_t name_size = load16(fixed + 28), extra_size = load16(fixed + 30),
-         comment_size = load16(fixed + 32);
+/* Adds a member from the fields that both kinds of header share, and takes its name and its extra
+ * field. False when memory runs out. */
+static bool take_member(tfckpt_scanner *scanner, const uint8_t *common, uint64_t offset,
+                        tfckpt_arena *arena, tfckpt_zip_members *out) {
+  size_t name_size = load16(common + 22), extra_size = load16(common + 24);
   tfckpt_zip_member member = {
-      .method = load16(fixed + 8) & FLAG_ENCRYPTED ? TFCKPT_ZIP_ENCRYPTED : load16(fixed + 10),
-      .crc = tfckpt_load32(fixed + 16),
-      .packed_size = tfckpt_load32(fixed + 20),
-      .size = tfckpt_load32(fixed + 24),
-      .offset = tfckpt_load32(fixed + 42)};
-  const uint8_t *rest = tfckpt_scanner_take(scanner, name_size + extra_size + comment_size);
+      .method = load16(common + 2) & FLAG_ENCRYPTED ? TFCKPT_ZIP_ENCRYPTED : load16(common + 4),
+      .crc = tfckpt_load32(common + 10),
+      .packed_size = tfckpt_load32(common + 14),
+      .size = tfckpt_load32(common + 18),
+      .offset = offset};
+  const uint8_t *rest = tfckpt_scanner_take(scanner, name_size + extra_size);
   if (!rest) return true;
   widen(&member, rest + name_size, extra_size);
   member.name = tfckpt_span(tfckpt_arena_string(arena, tfckpt_span(rest, name_size)), name_size);
   return member.name.data && TFCKPT_PUSH(out, member);
+}
+
+static void take_central_header(tfckpt_scanner *scanner, tfckpt_arena *arena,
+                                tfckpt_zip_members *out) {
+  const uint8_t *fixed = tfckpt_scanner_take(scanner, CENTRAL_SIZE);
+  if (!is_record(fixed, CENTRAL_MAGIC)) {
+    tfckpt_scanner_reject(scanner, "the zip directory is malformed");
+    return;
+  }
+  size_t comment_size = load16(fixed + 32);
+  if (!take_member(scanner, fixed + 6, tfckpt_load32(fixed + 42), arena, out))
+    scanner->status = tfckpt_no_memory(scanner->err);
+  tfckpt_scanner_skip(scanner, comment_size);
+}
+
+tfckpt_status tfckpt_zip_walk(tfckpt_file *file, tfckpt_arena *arena, tfckpt_zip_members *out,
+                              tfckpt_error *err) {
+  tfckpt_scanner scanner = tfckpt_scanner_of(file, 0, file->size, err);
+  out->count = 0;
+  for (uint64_t offset = 0;; offset = scanner.position) {
+    const uint8_t *fixed = tfckpt_scanner_take(&scanner, LOCAL_SIZE);
+    if (!is_record(fixed, LOCAL_MAGIC)) break;
+    if (!take_member(&scanner, fixed + 4, offset, arena, out))
+      scanner.status = tfckpt_no_memory(err);
+    if (!scanner.status) tfckpt_scanner_skip(&scanner, out->items[out->count - 1].packed_size);
+  }
+  tfckpt_status st = tfckpt_scanner_close(&scanner);
+  return st == TFCKPT_CORRUPT ? TFCKPT_OK : st;
 }
 
 static int compare_offsets(const void *a, const void *b) {
@@ -122,8 +147,7 @@ tfckpt_status tfckpt_zip_list(tfckpt_file *file, tfckpt_arena *arena, tfckpt_zip
                        "damaged: its zip directory is not where it should be; bytes were lost or "
                        "added, or line ends were converted");
   tfckpt_scanner scanner = tfckpt_scanner_of(file, found.offset, found.size, err);
-  while (tfckpt_scanner_more(&scanner))
-    if (!take_member(&scanner, arena, out)) scanner.status = tfckpt_no_memory(err);
+  while (tfckpt_scanner_more(&scanner)) take_central_header(&scanner, arena, out);
   if ((uint16_t)out->count != (uint16_t)found.count)
     tfckpt_scanner_reject(&scanner, "the zip directory miscounts its members");
   tfckpt_sort(out->items, out->count, sizeof *out->items, compare_offsets);

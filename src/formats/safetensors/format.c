@@ -86,38 +86,13 @@ static tfckpt_status open_any(tfckpt_opening *opening, tfckpt_file *file, tfckpt
                              : tfckpt_safetensors_open_index(opening, file, out, err);
 }
 
-/* Takes a folder whose only checkpoint is one sharded model, which would look like several. */
-static tfckpt_status open_folder(tfckpt_opening *opening, const char *folder,
-                                 const tfckpt_listing *listing, tfckpt_source **out,
-                                 tfckpt_error *err) {
-  tfckpt_bytes model = {0};
-  const char *a_shard = NULL;
-  for (size_t i = 0; i < listing->names.count; i++) {
-    const char *name = listing->names.items[i];
-    tfckpt_shard_name found;
-    if (*name == '.') continue;
-    if (strip(name, ".index", &found.stem) || strip(name, ".npz", &found.stem)) return TFCKPT_OK;
-    if (tfckpt_safetensors_shard_name(name, &found))
-      a_shard = name;
-    else if (!strip(name, WHOLE_INDEX_SUFFIX, &found.stem) &&
-             !tfckpt_safetensors_stem(name, &found.stem))
-      continue;
-    if (model.data && !tfckpt_bytes_equal(model, found.stem)) return TFCKPT_OK;
-    model = found.stem;
-  }
-  if (!model.data) return TFCKPT_OK;
-  const char *name = tfckpt_arena_printf(&opening->arena, "%.*s" TFCKPT_SAFETENSORS_SUFFIX,
-                                         (int)model.size, model.data);
-  if (!name) return tfckpt_no_memory(err);
-  const char *index =
-      tfckpt_arena_printf(&opening->arena, "%s" TFCKPT_SAFETENSORS_INDEX_SUFFIX, name);
-  if (!index) return tfckpt_no_memory(err);
-  if (!tfckpt_listing_has(listing, index)) {
-    if (!a_shard) return TFCKPT_OK;
-    if (!tfckpt_listing_has(listing, name)) name = a_shard;
-  }
-  const char *path = tfckpt_path_join(&opening->arena, folder, name);
-  return path ? tfckpt_open_prefix(opening, path, out, err) : tfckpt_no_memory(err);
+/* The model that an index or a shard is part of. */
+static bool sharded_stem(const char *name, tfckpt_bytes *out) {
+  tfckpt_shard_name shard;
+  if (*name == '.') return false;
+  if (!tfckpt_safetensors_shard_name(name, &shard)) return strip(name, WHOLE_INDEX_SUFFIX, out);
+  *out = shard.stem;
+  return true;
 }
 
 static tfckpt_role role_of(const char *target, const char *name) {
@@ -129,6 +104,48 @@ static tfckpt_role role_of(const char *target, const char *name) {
   return tfckpt_safetensors_shard_name(name, &shard) && tfckpt_bytes_equal(shard.stem, stem)
              ? TFCKPT_ROLE_PART
              : TFCKPT_ROLE_NONE;
+}
+
+/* Whether the folder has no other checkpoint than the model that `member` is part of. */
+static tfckpt_status is_alone(tfckpt_opening *opening, const char *folder,
+                              const tfckpt_listing *listing, const char *model, const char *member,
+                              bool *alone, tfckpt_error *err) {
+  tfckpt_listing rest = {0};
+  tfckpt_paths found = {0};
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < listing->names.count; i++) {
+    const char *name = listing->names.items[i];
+    if (name == member || (!role_of(model, name) && strcmp(model, name) != 0))
+      st = tfckpt_listing_add(&rest, tfckpt_text(name), err);
+  }
+  /* With too many files to search, those that were searched decide. */
+  if (!st && tfckpt_list_candidates(opening, folder, &rest, &found, NULL) == TFCKPT_NO_MEMORY)
+    st = tfckpt_no_memory(err);
+  *alone = found.count <= 1;
+  free(found.items);
+  tfckpt_listing_free(&rest);
+  return st;
+}
+
+/* Takes a folder whose only checkpoint is one sharded model, which would look like several. */
+static tfckpt_status open_folder(tfckpt_opening *opening, const char *folder,
+                                 const tfckpt_listing *listing, tfckpt_source **out,
+                                 tfckpt_error *err) {
+  tfckpt_bytes stem;
+  size_t i = listing->names.count;
+  while (i && !sharded_stem(listing->names.items[i - 1], &stem)) i--;
+  if (!i) return TFCKPT_OK;
+  const char *member = listing->names.items[i - 1]; /* the index sorts after its shards */
+  const char *model = tfckpt_arena_printf(&opening->arena, "%.*s" TFCKPT_SAFETENSORS_SUFFIX,
+                                          (int)stem.size, stem.data);
+  bool alone = false;
+  TFCKPT_TRY(model ? is_alone(opening, folder, listing, model, member, &alone, err)
+                   : tfckpt_no_memory(err));
+  if (!alone) return TFCKPT_OK;
+  /* As for a path, and in `transformers`, one whole file comes before an index. */
+  const char *path = tfckpt_path_join(&opening->arena, folder,
+                                      tfckpt_listing_has(listing, model) ? model : member);
+  return path ? tfckpt_open_prefix(opening, path, out, err) : tfckpt_no_memory(err);
 }
 
 const tfckpt_format_ops tfckpt_safetensors_format = {
