@@ -7,7 +7,6 @@
 #ifndef TFCKPT_FEDERATED_H
 #define TFCKPT_FEDERATED_H
 
-#include "text.h"
 #include "write.h"
 
 #define TFCKPT_DEFAULT_MAX_REPORT_SIZE ((uint64_t)2 << 30)

@@ -138,6 +138,11 @@ typedef struct tfckpt_selection {
 TFCKPT_API tfckpt_status tfckpt_select(tfckpt_source *source, const tfckpt_selection *selection,
                                        tfckpt_source **out, tfckpt_error *err);
 
+/* A view that has these properties too, in place of any with the same keys. They are copied. */
+TFCKPT_API tfckpt_status tfckpt_with_properties(tfckpt_source *source,
+                                                const tfckpt_property *properties, size_t count,
+                                                tfckpt_source **out, tfckpt_error *err);
+
 /* A tensor, or one slice of it, in the caller's memory. */
 typedef struct tfckpt_input {
   const char *name;

@@ -47,4 +47,10 @@ TFCKPT_API tfckpt_status tfckpt_summarize_memory(const void *data, size_t size,
                                                  tfckpt_summary **out, size_t *count,
                                                  tfckpt_error *err);
 
+/* Like tfckpt_summarize, but the text is Federated Compute's DescribeTensor, with the first 100
+ * values: "{dtype: 1, shape: {2}, values: {1, 2.5}}". Floats have six digits. Strings are raw, but
+ * for NUL, which is "\000". */
+TFCKPT_API tfckpt_status tfckpt_describe(tfckpt_source *source, const tfckpt_run *run,
+                                         tfckpt_summary **out, size_t *count, tfckpt_error *err);
+
 #endif

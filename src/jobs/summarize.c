@@ -131,12 +131,46 @@ static void append_summary(tfckpt_buffer *out, const tfckpt_tensor *tensor,
   if (index < tensor->elements && (index || tensor->dtype != TFCKPT_BOOL)) append(out, "...", 1);
 }
 
+/* As it is, but for NUL, which would end the text. */
+static void append_raw(tfckpt_buffer *out, tfckpt_bytes string) {
+  for (size_t i = 0; i < string.size; i++) {
+    if (string.data[i])
+      tfckpt_buffer_put(out, (uint8_t)string.data[i]);
+    else
+      append(out, "\\000", 1);
+  }
+}
+
+static void append_description(tfckpt_buffer *out, const tfckpt_tensor *tensor,
+                               const tfckpt_array *arrays, size_t count) {
+  size_t size = tfckpt_dtype_size(tensor->dtype);
+  uint64_t index = 0;
+  tfckpt_buffer_printf(out, "{dtype: %d, shape: {", (int)tensor->dtype);
+  for (size_t i = 0; i < tensor->rank; i++)
+    tfckpt_buffer_printf(out, "%s%" PRId64, i ? ", " : "", tensor->shape[i]);
+  append(out, "}, values: {", 1);
+  for (size_t box = 0; box < count; box++) {
+    for (uint64_t i = 0; i < tfckpt_box_elements(tensor->rank, arrays[box].slice); i++, index++) {
+      const void *element = (const char *)arrays[box].data + i * size;
+      char number[TFCKPT_NUMBER_TEXT_SIZE] = "";
+      if (index) append(out, ", ", 1);
+      if (tfckpt_dtype_is_bytes(tensor->dtype))
+        append_raw(out, *(const tfckpt_bytes *)element);
+      else
+        tfckpt_number_text(tensor->dtype, element, TFCKPT_SIX_DIGITS, number);
+      append(out, number, 1);
+    }
+  }
+  append(out, index < tensor->elements ? "...}}" : "}}", 1);
+}
+
 /* ---- Many tensors, read as one job ---- */
 
 typedef struct summarizing {
   tfckpt_source *source;
   int64_t max_entries;
   const tfckpt_run *run;
+  bool describing;
   TFCKPT_VECTOR(tfckpt_array) arrays;
   tfckpt_arena boxes;
   tfckpt_buffer out;
@@ -200,14 +234,15 @@ static void append_all(summarizing *job, size_t count) {
     const tfckpt_tensor *tensor = tfckpt_tensor_at(job->source, i);
     while (end < job->arrays.count && job->arrays.items[end].tensor == tensor) end++;
     tfckpt_buffer_append(&job->out, tensor->name, tensor->name_size + 1);
-    append_summary(&job->out, tensor, end > first ? &job->arrays.items[first] : NULL, end - first);
+    (job->describing ? append_description : append_summary)(
+        &job->out, tensor, end > first ? &job->arrays.items[first] : NULL, end - first);
     tfckpt_buffer_put(&job->out, 0);
   }
 }
 
-tfckpt_status tfckpt_summarize(tfckpt_source *source, int64_t max_entries, const tfckpt_run *run,
-                               tfckpt_summary **out, size_t *count, tfckpt_error *err) {
-  summarizing job = {.source = source, .max_entries = max_entries, .run = run};
+static tfckpt_status print_all(summarizing job, tfckpt_summary **out, size_t *count,
+                               tfckpt_error *err) {
+  const tfckpt_source *source = job.source;
   size_t tensors = tfckpt_tensor_count(source);
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < tensors; i++)
@@ -224,6 +259,19 @@ tfckpt_status tfckpt_summarize(tfckpt_source *source, int64_t max_entries, const
     at += name.size + strlen((*out)[i].text) + 2;
   }
   return st;
+}
+
+tfckpt_status tfckpt_summarize(tfckpt_source *source, int64_t max_entries, const tfckpt_run *run,
+                               tfckpt_summary **out, size_t *count, tfckpt_error *err) {
+  return print_all((summarizing){.source = source, .max_entries = max_entries, .run = run}, out,
+                   count, err);
+}
+
+tfckpt_status tfckpt_describe(tfckpt_source *source, const tfckpt_run *run, tfckpt_summary **out,
+                              size_t *count, tfckpt_error *err) {
+  return print_all(
+      (summarizing){.source = source, .max_entries = 100, .run = run, .describing = true}, out,
+      count, err);
 }
 
 tfckpt_status tfckpt_summarize_memory(const void *data, size_t size, tfckpt_summary **out,

@@ -100,8 +100,10 @@ static char *put_shortest(char *out, double magnitude, tfckpt_dtype dtype) {
 }
 
 static char *put_float(char *out, double value, tfckpt_dtype dtype, tfckpt_notation notation) {
-  if (signbit(value) && (notation == TFCKPT_TENSORFLOW || !isnan(value))) *out++ = '-';
+  if (signbit(value) && (notation != TFCKPT_SHORTEST || !isnan(value))) *out++ = '-';
   if (!isfinite(value)) return stpcpy(out, isnan(value) ? "nan" : "inf");
+  if (notation == TFCKPT_SIX_DIGITS)
+    return put_decimal(out, round_to_digits(fabs(value), 6), 6, "");
   return notation == TFCKPT_TENSORFLOW ? put_as_tensorflow(out, fabs(value), dtype)
                                        : put_shortest(out, fabs(value), dtype);
 }

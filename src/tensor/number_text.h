@@ -5,8 +5,9 @@
 #include "tfckpt/text.h"
 
 typedef enum tfckpt_notation {
-  TFCKPT_SHORTEST,  /* as tfckpt_element_print describes */
-  TFCKPT_TENSORFLOW /* as in its summaries */
+  TFCKPT_SHORTEST,   /* as tfckpt_element_print describes */
+  TFCKPT_TENSORFLOW, /* as in its summaries */
+  TFCKPT_SIX_DIGITS  /* as "%g" does */
 } tfckpt_notation;
 
 /* Prints a bool, an integer, a float or a complex number, and returns the end, where it puts NUL.
