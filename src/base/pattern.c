@@ -56,13 +56,20 @@ tfckpt_status tfckpt_pattern_search(tfckpt_pattern *pattern, tfckpt_bytes name, 
   return *found || result == PCRE2_ERROR_NOMATCH ? TFCKPT_OK : fail(pattern, result, err);
 }
 
-/* Respells Python's `\1` as PCRE2's `${1}`. */
+/* Respells Python's `\1` and `\g<name>` as PCRE2's `${1}` and `${name}`. */
 static void respell(const char *replacement, tfckpt_buffer *out) {
   for (const char *at = replacement; *at; at++) {
-    if (at[0] == '\\' && isdigit((unsigned char)at[1]))
+    const char *close = tfckpt_starts_with(tfckpt_text(at), "\\g<") ? strchr(at, '>') : NULL;
+    if (close) {
+      at += strlen("\\g<");
+      tfckpt_buffer_printf(out, "${%.*s}", (int)(close - at), at);
+      at = close;
+    } else if (at[0] == '\\' && isdigit((unsigned char)at[1])) {
       tfckpt_buffer_printf(out, "${%c}", *++at);
-    else
-      tfckpt_buffer_put(out, (uint8_t)(at[0] == '\\' && at[1] == '\\' ? *++at : *at));
+    } else {
+      at += at[0] == '\\' && (at[1] == '\\' || at[1] == '=');
+      tfckpt_buffer_put(out, (uint8_t)*at);
+    }
   }
 }
 

@@ -13,7 +13,8 @@ void tfckpt_pattern_free(tfckpt_pattern *pattern);
 tfckpt_status tfckpt_pattern_search(tfckpt_pattern *pattern, tfckpt_bytes name, bool *found,
                                     tfckpt_error *err);
 
-/* Appends `name` to `out` with every match replaced. `$1`, `${1}` and `\1` stand for groups. */
+/* Appends `name` to `out` with every match replaced. `$1`, `${1}`, `\1` and `\g<1>`
+ * stand for groups. */
 tfckpt_status tfckpt_pattern_replace(tfckpt_pattern *pattern, tfckpt_bytes name,
                                      const char *replacement, tfckpt_buffer *out, bool *found,
                                      tfckpt_error *err);

@@ -14,7 +14,16 @@ from xml.sax.saxutils import escape
 
 # Nothing of the machine's may send a request, or a credential, anywhere else.
 CLEAN_ENVIRONMENT = dict.fromkeys(
-    ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL_S3", "GOOGLE_OAUTH_ACCESS_TOKEN", "CURL_CA_BUNDLE"]
+    [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AWS_REGION",
+        "AWS_DEFAULT_REGION",
+        "AWS_ENDPOINT_URL_S3",
+        "GOOGLE_OAUTH_ACCESS_TOKEN",
+        "CURL_CA_BUNDLE",
+    ]
 ) | {"no_proxy": "*"}
 
 

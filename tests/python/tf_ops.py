@@ -7,10 +7,36 @@ import numpy as np
 
 from support import tensorflow
 
-V1_DTYPES = ["float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64", "int64", "bool", "qint8", "quint8", "qint32", "uint16", "complex128", "float16"]
+V1_DTYPES = [
+    "float32",
+    "float64",
+    "int32",
+    "uint8",
+    "int16",
+    "int8",
+    "string",
+    "complex64",
+    "int64",
+    "bool",
+    "qint8",
+    "quint8",
+    "qint32",
+    "uint16",
+    "complex128",
+    "float16",
+]
 V2_DTYPES = [
     *V1_DTYPES,
-    *["bfloat16", "qint16", "quint16", "uint32", "uint64", "float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz"],
+    *[
+        "bfloat16",
+        "qint16",
+        "quint16",
+        "uint32",
+        "uint64",
+        "float8_e5m2",
+        "float8_e4m3fn",
+        "float8_e4m3fnuz",
+    ],
     *["float8_e4m3b11fnuz", "float8_e5m2fnuz", "int4", "uint4"],
 ]
 

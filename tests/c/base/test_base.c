@@ -113,10 +113,10 @@ static void patterns_take_both_spellings_of_a_group(void **state) {
   assert_fails(tfckpt_pattern_new(tfckpt_text("a("), &pattern, ERR), TFCKPT_INVALID_ARGUMENT,
                "'a('");
   assert_ok(tfckpt_pattern_new(tfckpt_text("layer_(\\d+)/"), &pattern, ERR));
-  assert_ok(tfckpt_pattern_replace(pattern, tfckpt_text("\xff/layer_11/layer_2/w"), "l.$1.\\1.",
-                                   &out, &found, ERR));
+  assert_ok(tfckpt_pattern_replace(pattern, tfckpt_text("\xff/layer_11/layer_2/w"),
+                                   "l.$1.\\1\\=\\g<1>.", &out, &found, ERR));
   assert_true(found);
-  assert_string_equal(tfckpt_buffer_text(&out), "\xff/l.11.11.l.2.2.w");
+  assert_string_equal(tfckpt_buffer_text(&out), "\xff/l.11.11=11.l.2.2=2.w");
   tfckpt_buffer_free(&out);
   tfckpt_pattern_free(pattern);
 }
