@@ -64,7 +64,8 @@ static bool reads_once(const tfckpt_source *source, tfckpt_map *seen, tfckpt_are
     const tfckpt_derivation *from = tfckpt_derivation_of(tensor);
     if (!tfckpt_is_view(source) || (from->compute && !from->same_box)) return false;
     if (from->input &&
-        (from->input->elements != tensor->elements || !is_first_use(seen, addresses, from->input)))
+        (!tfckpt_shape_equal(tensor->rank, tensor->shape, from->input->rank, from->input->shape) ||
+         !is_first_use(seen, addresses, from->input)))
       return false;
   }
   for (size_t i = 0; i < source->inputs.count; i++)

@@ -58,9 +58,10 @@ struct tfckpt_source {
   const char *path;
   tfckpt_format format;
   uint32_t shard_count;
-  bool checksummed;   /* reads are checked */
-  bool distant;       /* see tfckpt_store */
-  const char *caveat; /* what to tell a user who writes it somewhere; may be NULL */
+  bool checksummed;        /* reads are checked */
+  bool distant;            /* see tfckpt_store */
+  uint32_t working_chunks; /* the memory that reading a chunk takes beside it; it limits threads */
+  const char *caveat;      /* what to tell a user who writes it somewhere; may be NULL */
   /* Optional. Called once the source was written, to tell the user what only reading it showed. */
   void (*report)(tfckpt_source *source, const tfckpt_run *run);
   /* A hash of whatever decides a view's values but does not show in its catalogue or its inputs,

@@ -230,16 +230,17 @@ static tfckpt_status run_step(void *context, uint64_t step, unsigned worker, tfc
 }
 
 static unsigned choose_threads(const plan *work) {
-  bool distant = work->sweep->source->distant;
+  const tfckpt_source *source = work->sweep->source;
+  uint64_t weight = work->bytes + work->sweep->count * REGION_WEIGHT;
   uint64_t useful =
-      distant ? work->steps : (work->bytes + work->sweep->count * REGION_WEIGHT) / WORK_PER_THREAD;
-  /* A load reads straight into its arrays, so waiting for a server costs it no memory. */
-  uint64_t affordable = distant && !work->sweep->visit
-                            ? UINT64_MAX
-                            : TFCKPT_MAX(MEMORY_BUDGET / work->largest_chunk, 2);
-  useful = TFCKPT_MIN(TFCKPT_MIN(useful, work->steps), affordable);
+      TFCKPT_MIN(source->distant ? UINT64_MAX : weight / WORK_PER_THREAD, work->steps);
+  uint64_t affordable = MEMORY_BUDGET / work->largest_chunk / (1 + source->working_chunks);
+  /* A plain load reads straight into its arrays, so waiting for a server costs it no memory. */
+  bool is_free = source->distant && !source->working_chunks && work->sweep->count &&
+                 work->sweep->regions->destination;
+  if (!is_free) useful = TFCKPT_MIN(useful, TFCKPT_MAX(affordable, 2));
   if (useful <= 1) return 1;
-  unsigned allowed = tfckpt_pass_threads(work->pass, distant);
+  unsigned allowed = tfckpt_pass_threads(work->pass, source->distant);
   return (unsigned)TFCKPT_MIN(useful, allowed);
 }
 

@@ -123,7 +123,7 @@ class Request(http.server.BaseHTTPRequestHandler):
         if not path.is_file():
             return self.answer(404)
         size = path.stat().st_size
-        first, last = (int(n) + shift for n in re.findall(r"\d+", self.headers["Range"]))
+        first, last = (int(n or size) + shift for n in self.headers["Range"][6:].split("-"))
         if first >= size:
             return self.answer(416)
         with path.open("rb") as file:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import json
 import re
 import shutil
 import tempfile
@@ -20,9 +21,10 @@ NEW = {"a": np.float32([7, 8, 9]), "b": np.float32([10, 11]), "c": np.float32(12
 V2, V2_SHARDS = ["--format=tf-v2"], ["--format=tf-v2", "--shards=2"]
 V1, V1_SHARDS = ["--format=tf-v1"], ["--format=tf-v1", "--shards=2"]
 SAFETENSORS, SAFETENSORS_SHARDS = ["--format=safetensors"], ["--format=safetensors", "--shards=2"]
-NPZ = ["--format=npz"]
+NPZ, FCV1, ELASTICDL = ["--format=npz"], ["--format=fcv1"], ["--format=elasticdl", "--shards=2"]
 
 CALLS = "%file,%desc"
+UNEVENTFUL = {"mmap", "write", "ioctl"}  # memory, and the terminal
 FILLS_THE_DISK = {"mkdir", "mkdirat", "fallocate", "pwrite64", "fsync", "linkat", "rename"}
 
 
@@ -51,9 +53,9 @@ def interrupt_everywhere(folder, arguments, check):
     for name, rest in re.findall(r"^(\w+)\((.*)", log.read_text(), re.MULTILINE):
         counts[name] += 1
         started = started or (name != "execve" and ".index" in rest)
-        if started and name not in ("mmap", "write"):
+        if started and name not in UNEVENTFUL:
             calls.append((name, counts[name]))
-    assert {"fsync", "rename"} <= {name for name, _ in calls}
+    assert ("fsync", 1) in calls
 
     for name, nth in calls:
         assert attempt(f"--inject={name}:signal=KILL:when={nth}").returncode == -9
@@ -86,7 +88,7 @@ def seen_by_tfckpt(path):
 def seen_by_others(path):
     """What the format's own reader finds, by each name under which the checkpoint may go."""
     tf, seen = tf_ops.tensorflow(), set()
-    for name in str(path), f"{path}-?????-of-00002":
+    for name in () if path.is_dir() else (str(path), f"{path}-?????-of-00002"):
         try:
             reader = tf.train.load_checkpoint(name)
         except (tf.errors.NotFoundError, tf.errors.DataLossError):
@@ -94,8 +96,12 @@ def seen_by_others(path):
         seen.add(
             identify({key: reader.get_tensor(key) for key in reader.get_variable_to_shape_map()})
         )
-    with contextlib.suppress(FileNotFoundError, safetensors.SafetensorError):
-        seen.add(identify(safetensors.numpy.load_file(path)))
+    if path.is_file():
+        with contextlib.suppress(safetensors.SafetensorError):
+            seen.add(identify(safetensors.numpy.load_file(path)))
+    if (index := path.with_name(path.name + ".index.json")).exists():
+        files = json.loads(index.read_text())["weight_map"].items()
+        seen.add(identify({k: safetensors.numpy.load_file(path.parent / v)[k] for k, v in files}))
     if path.is_file() and path.read_bytes().startswith(b"PK"):
         seen.add(identify(dict(np.load(path))))
     return seen
@@ -104,7 +110,7 @@ def seen_by_others(path):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *[(None, new) for new in (V2_SHARDS, V1, V1_SHARDS, SAFETENSORS_SHARDS, NPZ)],
+        *[(None, new) for new in (V2_SHARDS, V1, V1_SHARDS, SAFETENSORS_SHARDS, NPZ, ELASTICDL)],
         (V2_SHARDS, V2_SHARDS),
         (V2_SHARDS, V2),
         (V2, V1),
@@ -113,28 +119,32 @@ def seen_by_others(path):
         (V1_SHARDS, V2),
         (V1, SAFETENSORS),
         (SAFETENSORS_SHARDS, SAFETENSORS_SHARDS),
+        (FCV1, FCV1),
+        (ELASTICDL, ELASTICDL),
     ],
     ids=lambda options: "".join(options or ["none"]).replace("--format=", ""),
 )
 def test_the_target_is_the_whole_old_or_the_whole_new(folder, old, new):
+    name = "ck.safetensors" if new is SAFETENSORS_SHARDS else "ck"
     (folder / "before").mkdir()
     if old:
-        cli("convert", folder / "old", "-o", folder / "before/ck", *old)
-    arguments = ["convert", folder / "new", "-o", "ck", *new]
-    cli(*arguments, cwd=folder)
+        cli("convert", folder / "old", "-o", folder / "before" / name, *old)
+    convert = ["convert", folder / "new", "-o", name]
+    cli(*convert, *new, cwd=folder)
     final_names = sorted(path.name for path in folder.glob("ck*"))
 
     def check(work, finished):
-        ours, theirs = seen_by_tfckpt(work / "ck"), seen_by_others(work / "ck")
+        ours, theirs = seen_by_tfckpt(work / name), seen_by_others(work / name)
         assert ours == "new" if finished else ours in ("new", "old" if old else None)
-        assert ours in theirs if ours and new is not SAFETENSORS_SHARDS else theirs <= {ours}
+        if new not in (FCV1, ELASTICDL):
+            assert ours in theirs if ours else not theirs
         # One set of V1 shards cannot replace another, so the next run then writes one file.
         again = V1 if new is V1_SHARDS and (old or ours) else None
-        cli(*arguments[:4], *(again or new), *["--force"] * bool(ours), cwd=work)
-        assert seen_by_tfckpt(work / "ck") == "new"
-        assert sorted(path.name for path in work.iterdir()) == (["ck"] if again else final_names)
+        cli(*convert, *(again or new), *["--force"] * bool(ours), cwd=work)
+        assert seen_by_tfckpt(work / name) == "new"
+        assert sorted(path.name for path in work.iterdir()) == ([name] if again else final_names)
 
-    interrupt_everywhere(folder, [*arguments, *["--force"] * bool(old)], check)
+    interrupt_everywhere(folder, [*convert, *new, *["--force"] * bool(old)], check)
 
 
 def test_the_target_may_be_the_source(folder):
