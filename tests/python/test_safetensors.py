@@ -130,7 +130,7 @@ def test_names_pass_through_json(names, escape):
         name: {"data_offsets": [i, i + 1], "more": [{}, -1.5e-9, None], "shape": [1], "dtype": "U8"}
         for i, name in enumerate(arrays)
     }
-    text = json.dumps(header, ensure_ascii=escape, indent=1)
+    text = "\n " + json.dumps(header, ensure_ascii=escape, indent=1)
     assert_same(tfckpt.load(file_of(text, b"".join(map(bytes, arrays.values())))), arrays)
 
 
@@ -193,6 +193,13 @@ def test_a_truncated_file_gives_up_what_it_has():
         assert checkpoint["a"][...].tolist() == [0, 1, 2, 3]
         with pytest.raises(tfckpt.Error, match=f"'b'.*{len(contents) - 1}.*{len(contents)}"):
             checkpoint["b"][...]
+
+
+@pytest.mark.parametrize("target", ["b.safetensors", "b.npz"])
+def test_no_disk_is_reserved_for_a_size_that_is_only_claimed(tmp_path, target):
+    header = "{" + entry(shape=f"[{10**15}]", offsets=f"[0,{10**15}]") + "}"
+    with pytest.raises(tfckpt.Error, match=r"'a'.*truncated"):
+        tfckpt.convert(file_of(header, b"ab"), tmp_path / target)
 
 
 def layers(seed=0):
@@ -262,6 +269,13 @@ def test_shards_carry_over_and_can_be_joined(tmp_path):
         )
     cli("convert", tmp_path, "-o", tmp_path / "one.safetensors", "--shards", 1)
     assert_same(safetensors.numpy.load_file(tmp_path / "one.safetensors"), layers())
+
+
+def test_merged_files_become_one_file(tmp_path):
+    for name, array in layers().items():
+        safetensors.numpy.save_file({name: array}, tmp_path / name)
+    cli("merge", *tmp_path.iterdir(), "-o", tmp_path / "all.safetensors")
+    assert_same(safetensors.numpy.load_file(tmp_path / "all.safetensors"), layers())
 
 
 def test_replacing_a_model_leaves_only_the_new_files(tmp_path):

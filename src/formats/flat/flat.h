@@ -72,21 +72,22 @@ tfckpt_status tfckpt_packing_put(tfckpt_packing *packing, tfckpt_crc_kind checks
 /* ---- Reading (manifest.c) ---- */
 
 /* It starts as {0}, which stands for none. */
-typedef struct tfckpt_manifest {
-  TFCKPT_VECTOR(struct tfckpt_manifest_record) records;
+typedef struct tfckpt_flat_manifest {
+  TFCKPT_VECTOR(struct tfckpt_flat_manifest_record) records;
   tfckpt_map by_key;
-} tfckpt_manifest;
+} tfckpt_flat_manifest;
 
 /* Parses a manifest, and gives the source the properties and the tensors that are embedded in it.
  * The result points into `text` and the opening's arena. */
-tfckpt_status tfckpt_manifest_read(tfckpt_manifest *manifest, tfckpt_opening *opening,
-                                   tfckpt_bytes text, tfckpt_stored *stored, uint32_t shard,
-                                   tfckpt_error *err);
-void tfckpt_manifest_free(tfckpt_manifest *manifest);
+tfckpt_status tfckpt_flat_manifest_read(tfckpt_flat_manifest *manifest, tfckpt_opening *opening,
+                                        tfckpt_bytes text, tfckpt_stored *stored, uint32_t shard,
+                                        tfckpt_error *err);
+void tfckpt_flat_manifest_free(tfckpt_flat_manifest *manifest);
 
 /* If the array is a stand-in, changes its description and its piece to the real tensor's. */
-tfckpt_status tfckpt_manifest_restore(const tfckpt_manifest *manifest, tfckpt_description *array,
-                                      tfckpt_piece *piece, tfckpt_error *err);
+tfckpt_status tfckpt_flat_manifest_restore(const tfckpt_flat_manifest *manifest,
+                                           tfckpt_description *array, tfckpt_piece *piece,
+                                           tfckpt_error *err);
 
 /* Sets a property or, if it has a NUL, tells the user that it is left out. */
 tfckpt_status tfckpt_flat_set_property(tfckpt_opening *opening, tfckpt_source *source,

@@ -4,7 +4,7 @@
 #include "source/decoders.h"
 
 /* A tensor's, or with only `key` and `value`, a property's. A field that is absent is NULL. */
-typedef struct tfckpt_manifest_record {
+typedef struct tfckpt_flat_manifest_record {
   tfckpt_bytes name, key, value, dtype_name, data;
   tfckpt_dtype dtype;
   size_t rank;
@@ -13,7 +13,7 @@ typedef struct tfckpt_manifest_record {
 } record;
 
 typedef struct reader {
-  tfckpt_manifest *manifest;
+  tfckpt_flat_manifest *manifest;
   tfckpt_opening *opening;
   tfckpt_stored *stored;
   uint32_t shard;
@@ -138,21 +138,22 @@ static tfckpt_status read_manifest(reader *r, tfckpt_error *err) {
   return tfckpt_json_finish(json, err);
 }
 
-tfckpt_status tfckpt_manifest_read(tfckpt_manifest *manifest, tfckpt_opening *opening,
-                                   tfckpt_bytes text, tfckpt_stored *stored, uint32_t shard,
-                                   tfckpt_error *err) {
+tfckpt_status tfckpt_flat_manifest_read(tfckpt_flat_manifest *manifest, tfckpt_opening *opening,
+                                        tfckpt_bytes text, tfckpt_stored *stored, uint32_t shard,
+                                        tfckpt_error *err) {
   reader r = {manifest, opening, stored, shard, tfckpt_json_of(text, &opening->arena)};
   tfckpt_status st = tfckpt_blame_file(read_manifest(&r, err), err);
   return tfckpt_context(err, st, "the metadata " TFCKPT_MANIFEST_KEY);
 }
 
-void tfckpt_manifest_free(tfckpt_manifest *manifest) {
+void tfckpt_flat_manifest_free(tfckpt_flat_manifest *manifest) {
   free(manifest->records.items);
   tfckpt_map_free(&manifest->by_key);
 }
 
-tfckpt_status tfckpt_manifest_restore(const tfckpt_manifest *manifest, tfckpt_description *array,
-                                      tfckpt_piece *piece, tfckpt_error *err) {
+tfckpt_status tfckpt_flat_manifest_restore(const tfckpt_flat_manifest *manifest,
+                                           tfckpt_description *array, tfckpt_piece *piece,
+                                           tfckpt_error *err) {
   const size_t *index =
       manifest->records.count ? tfckpt_map_find(&manifest->by_key, array->name) : NULL;
   return index ? become(&manifest->records.items[*index], array, piece, err) : TFCKPT_OK;

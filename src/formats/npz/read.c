@@ -21,7 +21,7 @@ typedef struct reader {
   tfckpt_zip_members members;
   tfckpt_scanner scanner; /* of the archive; one read serves many small members */
   tfckpt_error cause;     /* of the last member's failure */
-  tfckpt_manifest manifest;
+  tfckpt_flat_manifest manifest;
   tfckpt_name_list unreadable;
 } reader;
 
@@ -118,7 +118,7 @@ static tfckpt_status describe(reader *r, const tfckpt_npy *npy, tfckpt_descripti
   array->rank = npy->rank;
   array->shape = npy->shape;
   array->string_bytes = piece->piece.size;
-  TFCKPT_TRY(tfckpt_manifest_restore(&r->manifest, array, &piece->piece, err));
+  TFCKPT_TRY(tfckpt_flat_manifest_restore(&r->manifest, array, &piece->piece, err));
   piece->fortran_order = npy->fortran_order && array->rank > 1;
   if (!piece->fortran_order) return TFCKPT_OK;
   for (size_t i = 0; i < array->rank; i++) reversed[i] = array->shape[array->rank - 1 - i];
@@ -182,7 +182,7 @@ static bool is_manifest(const tfckpt_zip_member *member) {
 static tfckpt_status read_manifest(reader *r, tfckpt_zip_member *member, tfckpt_error *err) {
   tfckpt_bytes text;
   if (!view_manifest(r, member, &text))
-    return tfckpt_manifest_read(&r->manifest, r->opening, text, r->stored, 0, err);
+    return tfckpt_flat_manifest_read(&r->manifest, r->opening, text, r->stored, 0, err);
   tfckpt_error_prefix(&r->cause, "the metadata " TFCKPT_MANIFEST_KEY);
   return tfckpt_error_copy(err, &r->cause);
 }
@@ -260,7 +260,7 @@ tfckpt_status tfckpt_npz_open(tfckpt_opening *opening, tfckpt_file *file, tfckpt
   tfckpt_status st = r.stored->context ? read_archive(&r, err) : tfckpt_no_memory(err);
   if (!st) st = turn_upright(source, out, err);
   tfckpt_scanner_close(&r.scanner);
-  tfckpt_manifest_free(&r.manifest);
+  tfckpt_flat_manifest_free(&r.manifest);
   free(r.members.items);
   tfckpt_close(source);
   return tfckpt_context(err, st, "%s", file->path);

@@ -1,3 +1,4 @@
+#include "codec/json.h"
 #include "formats/locate.h"
 #include "formats/safetensors/safetensors.h"
 
@@ -57,8 +58,12 @@ char *tfckpt_safetensors_shard_path(tfckpt_arena *arena, tfckpt_shard_name shard
 }
 
 static bool has_header(const tfckpt_sample *sample) {
-  const char *head = sample->head.data;
-  return sample->head.size > 8 && head[8] == '{' && tfckpt_load64(head) <= UINT32_MAX;
+  size_t size = sizeof(uint64_t);
+  if (sample->head.size < size || tfckpt_load64(sample->head.data) > UINT32_MAX) return false;
+  tfckpt_json json =
+      tfckpt_json_of(tfckpt_span(sample->head.data + size, sample->head.size - size), NULL);
+  tfckpt_json_object(&json);
+  return !json.fault;
 }
 
 static bool mentions(const tfckpt_sample *sample, const char *text) {
@@ -86,8 +91,7 @@ static tfckpt_status open_any(tfckpt_opening *opening, tfckpt_file *file, tfckpt
                              : tfckpt_safetensors_open_index(opening, file, out, err);
 }
 
-/* The model that an index or a shard is part of. */
-static bool sharded_stem(const char *name, tfckpt_bytes *out) {
+bool tfckpt_safetensors_sharded_stem(const char *name, tfckpt_bytes *out) {
   tfckpt_shard_name shard;
   if (*name == '.') return false;
   if (!tfckpt_safetensors_shard_name(name, &shard)) return strip(name, WHOLE_INDEX_SUFFIX, out);
@@ -133,7 +137,7 @@ static tfckpt_status open_folder(tfckpt_opening *opening, const char *folder,
                                  tfckpt_error *err) {
   tfckpt_bytes stem;
   size_t i = listing->names.count;
-  while (i && !sharded_stem(listing->names.items[i - 1], &stem)) i--;
+  while (i && !tfckpt_safetensors_sharded_stem(listing->names.items[i - 1], &stem)) i--;
   if (!i) return TFCKPT_OK;
   const char *member = listing->names.items[i - 1]; /* the index sorts after its shards */
   const char *model = tfckpt_arena_printf(&opening->arena, "%.*s" TFCKPT_SAFETENSORS_SUFFIX,

@@ -17,7 +17,7 @@ typedef struct reader {
   tfckpt_json json;
   TFCKPT_VECTOR(array) arrays;
   tfckpt_map metadata_keys;
-  tfckpt_manifest manifest;
+  tfckpt_flat_manifest manifest;
 } reader;
 
 enum { DTYPE = 1, SHAPE = 2, OFFSETS = 4, ALL_FIELDS = 7 };
@@ -67,9 +67,10 @@ static tfckpt_status take_metadata(reader *r, tfckpt_error *err) {
     if (r->metadata_keys.count == count) tfckpt_json_reject(json, "a key is repeated");
     /* The writer adds "format":"pt" itself, so other formats need not carry it. */
     if (json->fault || (tfckpt_json_is(key, "format") && tfckpt_json_is(value, "pt"))) continue;
-    TFCKPT_TRY(tfckpt_json_is(key, TFCKPT_MANIFEST_KEY)
-                   ? tfckpt_manifest_read(&r->manifest, r->opening, value, r->stored, r->shard, err)
-                   : tfckpt_flat_set_property(r->opening, &r->stored->source, key, value, err));
+    TFCKPT_TRY(
+        tfckpt_json_is(key, TFCKPT_MANIFEST_KEY)
+            ? tfckpt_flat_manifest_read(&r->manifest, r->opening, value, r->stored, r->shard, err)
+            : tfckpt_flat_set_property(r->opening, &r->stored->source, key, value, err));
   }
   return TFCKPT_OK;
 }
@@ -122,7 +123,7 @@ static tfckpt_status add_array(reader *r, const array *found, uint64_t data_star
                                     .rank = found->rank,
                                     .shape = found->shape,
                                     .slice = {.position = piece.offset, .shard = r->shard}};
-  TFCKPT_TRY(tfckpt_manifest_restore(&r->manifest, &description, &piece, err));
+  TFCKPT_TRY(tfckpt_flat_manifest_restore(&r->manifest, &description, &piece, err));
   return tfckpt_stored_add(r->stored, &description, &piece, err);
 }
 
@@ -191,6 +192,6 @@ tfckpt_status tfckpt_safetensors_add_file(tfckpt_opening *opening, tfckpt_stored
   tfckpt_arena_rewind(&opening->arena, mark);
   free(r.arrays.items);
   tfckpt_map_free(&r.metadata_keys);
-  tfckpt_manifest_free(&r.manifest);
+  tfckpt_flat_manifest_free(&r.manifest);
   return tfckpt_context(err, st, "%s", file->path);
 }

@@ -32,6 +32,9 @@ char *tfckpt_safetensors_shard_path(tfckpt_arena *arena, tfckpt_shard_name shard
 /* Takes ".safetensors" off a name, if it ends so. */
 bool tfckpt_safetensors_stem(const char *name, tfckpt_bytes *out);
 
+/* The stem of the model, if the name is that of an index or a shard. */
+bool tfckpt_safetensors_sharded_stem(const char *name, tfckpt_bytes *out);
+
 /* ---- read.c ---- */
 
 /* Adds a file to the source as its next shard. `awaited`, which may be NULL, maps keys to the

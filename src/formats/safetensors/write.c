@@ -195,6 +195,13 @@ static bool can_shard(const tfckpt_sink *sink) {
          tfckpt_is_utf8(stem);
 }
 
+/* Files that were merged count as shards too, but nobody asked for those. */
+static bool is_sharded_model(const tfckpt_source *source) {
+  tfckpt_bytes stem;
+  return source->format == TFCKPT_FORMAT_SAFETENSORS &&
+         tfckpt_safetensors_sharded_stem(tfckpt_path_name(source->path), &stem);
+}
+
 /* An index finds shards through their tensors, so there can be no empty one. */
 static uint32_t assign_shards(tfckpt_sink *sink, tfckpt_units *units) {
   tfckpt_write_options *options = &sink->options;
@@ -204,8 +211,11 @@ static uint32_t assign_shards(tfckpt_sink *sink, tfckpt_units *units) {
                 "safetensors does not cut tensors, so there are only %" PRIu32 " shard%s",
                 options->shards, tfckpt_plural(options->shards));
   }
-  uint32_t count = tfckpt_units_assign_shards(
-      sink, units, sink->source->format == TFCKPT_FORMAT_SAFETENSORS && can_shard(sink));
+  bool keep = !options->shards && !options->max_shard_size && is_sharded_model(sink->source) &&
+              can_shard(sink);
+  uint32_t count = tfckpt_units_assign_shards(sink, units, keep);
+  if (keep && count > 1)
+    tfckpt_note(options->run, "keeping the source's shards; --shards 1 writes one file");
   tfckpt_name_list oversized = {0};
   for (size_t i = 0; i < units->count; i++) {
     units->items[i].slice.position = i;
