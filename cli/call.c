@@ -54,6 +54,20 @@ char *cli_copy(cli_call *call, const char *text, size_t size) {
   return memcpy(cli_allocate(call, size + 1, 1), text, size);
 }
 
+const char *cli_without_secrets(cli_call *call, const char *text) {
+  char *copy = cli_copy(call, text, strlen(text));
+  for (char *host = copy; (host = strstr(host, "://"));) {
+    host += strlen("://");
+    const char *at = memrchr(host, '@', strcspn(host, "/ "));
+    if (at) memmove(host, at + 1, strlen(at));
+    char *query = host + strcspn(host, "?# ");
+    const char *end = query + strcspn(query, " ");
+    if (end > query && end[-1] == '\'') end--; /* it closes the URL in a message */
+    memmove(query, end, strlen(end) + 1);
+  }
+  return copy;
+}
+
 tfckpt_source *cli_keep(cli_call *call, tfckpt_source *source) {
   cli_allocate(call, 0, 0);
   return call->resources->source = source;

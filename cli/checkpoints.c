@@ -1,4 +1,6 @@
 /* Opening and writing checkpoints as the shared options say. */
+#include <inttypes.h>
+
 #include "listing.h"
 #include "program.h"
 
@@ -54,6 +56,7 @@ tfckpt_status cli_write_options(cli_call *call, tfckpt_write_options *out, tfckp
                                 .shards = (uint32_t)cli_count(call, "shards", 0),
                                 .max_shard_size = cli_count(call, "max-shard-size", 0),
                                 .layout = cli_text(call, "layout"),
+                                .part = call->part,
                                 .run = &call->run};
   const char *format = cli_text(call, "format");
   if (format) CLI_TRY(tfckpt_format_parse(format, &out->format, err));
@@ -70,6 +73,7 @@ static void report(cli_call *call, tfckpt_source *written, const tfckpt_write_op
     cli_json_text(&json, "path", path);
     cli_json_text(&json, "format", format);
     cli_json_bool(&json, "written", !options->dry_run);
+    if (cli_is_lone_part(call)) cli_json_text(&json, "part", cli_text(call, "part"));
     cli_json_tensors(&json, written);
     if (plan) cli_json_plan(&json, plan);
     cli_json_end_object(&json);
@@ -77,9 +81,14 @@ static void report(cli_call *call, tfckpt_source *written, const tfckpt_write_op
   }
   if (options->dry_run && plan) cli_list_plan(plan);
   if (options->dry_run && !plan) cli_list_tensors(written);
-  cli_say("%s %s (%s): %s, %s", options->dry_run ? "would write" : "wrote", path, format,
-          cli_counted(tfckpt_tensor_count(written), "tensor").text,
-          cli_size(cli_total_bytes(written)).text);
+  const char *verb = options->dry_run ? "would write" : "wrote";
+  if (cli_is_lone_part(call))
+    cli_say("%s part %" PRIu32 " of %" PRIu32 " of %s; join with: tfckpt merge %s -o %s --move",
+            verb, call->part->index, call->part->count, path, path, path);
+  else
+    cli_say("%s %s (%s): %s, %s", verb, path, format,
+            cli_counted(tfckpt_tensor_count(written), "tensor").text,
+            cli_size(cli_total_bytes(written)).text);
 }
 
 void cli_report_written(cli_call *call, tfckpt_source *written,

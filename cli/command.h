@@ -68,7 +68,8 @@ typedef enum cli_group {
   CLI_OUTPUT = 1 << 4 | CLI_FORCE, /* a required -o DST */
   /* --format, --shards, --max-shard-size, --layout, --set-latest, --dry-run */
   CLI_WRITE = 1 << 5 | CLI_OUTPUT,
-  CLI_EDIT = 1 << 6 /* every edit that the library has */
+  CLI_EDIT = 1 << 6, /* every edit that the library has */
+  CLI_PART = 1 << 7  /* --part; the command can also be run by a team of processes */
 } cli_group;
 
 typedef struct cli_example {
@@ -108,7 +109,8 @@ struct cli_call {
   size_t given_count;
   tfckpt_edits *edits; /* those given */
   tfckpt_run run;
-  bool found_fault; /* set it for exit status 1: a difference, or damage */
+  const tfckpt_part *part; /* this process's share of the job; NULL for all of it */
+  bool found_fault;        /* set it for exit status 1: a difference, or damage */
   struct cli_resource *resources;
 };
 
@@ -121,6 +123,15 @@ double cli_real(const cli_call *call, const char *name, double otherwise);
 
 /* Cuts "a, b,c" at the commas, and trims the items. */
 const char *const *cli_split(cli_call *call, const char *text, size_t *count);
+
+/* True if the job is shared with processes that this one cannot talk to, so that its result is of
+ * its own part alone. */
+static inline bool cli_is_lone_part(const cli_call *call) {
+  return call->part && !call->part->gather;
+}
+
+/* A copy of what the user typed, fit to print: URLs lose their passwords and queries. */
+const char *cli_without_secrets(cli_call *call, const char *text);
 
 /* Fills in `err` and returns TFCKPT_INVALID_ARGUMENT. */
 CLI_PRINTF(2) tfckpt_status cli_refuse(tfckpt_error *err, const char *format, ...);

@@ -1,5 +1,5 @@
 #include "program.h"
 
 int main(int argc, char **argv) {
-  return cli_main(argc, argv);
+  return cli_main(argc, argv, NULL);
 }

@@ -25,6 +25,11 @@ static const cli_option select_options[] = {
     {"exclude", "RE", "leave out the tensors whose names match", CLI_LIST},
     {0}};
 
+static const cli_option part_options[] = {
+    {"part", "I/N", "do only share I of N, counting from 0, while other processes do the rest",
+     CLI_TEXT},
+    {0}};
+
 static const cli_option json_options[] = {{"json", NULL, "print JSON", CLI_FLAG}, {0}};
 
 static const cli_option open_options[] = {
@@ -56,7 +61,7 @@ const cli_section *cli_sections(cli_call *call, const cli_command *command) {
       {"Output", output_options, CLI_OUTPUT}, {"Output", force_options, CLI_FORCE},
       {"Output", write_options, CLI_WRITE},   {"Edits", edit_options(call), CLI_EDIT},
       {"General", json_options, CLI_JSON},    {"General", open_options, CLI_OPEN},
-      {"General", common_options, 0}};
+      {"General", part_options, CLI_PART},    {"General", common_options, 0}};
   size_t count = sizeof all / sizeof *all, kept = 0;
   cli_section *sections = cli_allocate(call, count + 1, sizeof *sections);
   for (size_t i = 0; i < count; i++)

@@ -9,8 +9,8 @@
 enum { EXIT_FINE = 0, EXIT_FOUND_FAULT = 1, EXIT_TROUBLE = 2 };
 
 static bool on_progress(void *user, uint64_t done, uint64_t total) {
-  (void)user;
-  cli_show_progress(done, total);
+  const cli_call *call = user;
+  if (!call->part || cli_is_lone_part(call)) cli_show_progress(done, total);
   return !cli_interrupted();
 }
 
@@ -41,12 +41,27 @@ static tfckpt_status find_command(const char *name, const cli_command **out, tfc
   return cli_refuse(err, "no command '%s'; 'tfckpt --help' lists them", name);
 }
 
+/* Until now, `call->part` is the team, if there is one. */
+static tfckpt_status settle_part(cli_call *call, tfckpt_error *err) {
+  const char *text = cli_text(call, "part");
+  if (call->part && text)
+    return cli_refuse(err, "the processes share the job by themselves; leave out --part");
+  if (call->part && !cli_has_group(call->command, CLI_PART))
+    return cli_refuse(err, "%s cannot be shared among processes; run it with tfckpt",
+                      call->command->name);
+  if (!text) return TFCKPT_OK;
+  tfckpt_part *part = cli_allocate(call, 1, sizeof *part);
+  call->part = part;
+  return tfckpt_part_parse(text, part, err);
+}
+
 static int run_command(cli_call *call) {
   if (cli_flag(call, "quiet")) cli_set_quiet();
   uint64_t threads = cli_count(call, "threads", 0);
   call->run = (tfckpt_run){.threads = threads < INT32_MAX ? (unsigned)threads : INT32_MAX,
                            .progress = on_progress,
-                           .note = on_note};
+                           .note = on_note,
+                           .user = call};
   cli_catch_signals(cli_has_group(call->command, CLI_FORCE) && !cli_flag(call, "dry-run"));
   tfckpt_error err = {0};
   tfckpt_status st = call->command->run(call, &err);
@@ -57,7 +72,7 @@ static int run_command(cli_call *call) {
 }
 
 static int refuse_usage(cli_call *call, const tfckpt_error *err) {
-  cli_complain(err->message);
+  cli_complain(cli_without_secrets(call, err->message));
   if (call->command)
     fprintf(stderr, "Usage: %s\n'tfckpt %s --help' says more.\n", cli_usage(call, call->command),
             call->command->name);
@@ -82,16 +97,19 @@ static int dispatch(cli_call *call, size_t count, char **words) {
   if (find_command(words[help], &call->command, &err) ||
       (!help && cli_parse(call, count - 1, words + 1, &err)))
     return refuse_usage(call, &err);
-  if (!help && !cli_flag(call, "help")) return run_command(call);
+  if (!help && !cli_flag(call, "help"))
+    return settle_part(call, &err) ? refuse_usage(call, &err) : run_command(call);
   cli_print_help(call, call->command);
   return EXIT_FINE;
 }
 
-static void prepare_streams(void) {
+static void prepare_streams(bool silent) {
   static char buffer[1 << 16];
   /* Were stderr closed, the next file opened would take its place, and notes would land in it. */
   for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
     if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0) _exit(EXIT_TROUBLE);
+  if (silent) cli_set_quiet();
+  if (silent && !freopen("/dev/null", "w", stdout)) _exit(EXIT_TROUBLE);
   if (!cli_is_terminal(stdout)) setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
   setvbuf(stderr, NULL, _IOLBF, 0);
 }
@@ -107,9 +125,9 @@ static bool finish_output(void) {
   return false;
 }
 
-int cli_main(int argc, char **argv) {
-  cli_call call = {0};
-  prepare_streams();
+int cli_main(int argc, char **argv, const tfckpt_part *team) {
+  cli_call call = {.part = team};
+  prepare_streams(team && team->index);
   int status = dispatch(&call, argc > 1 ? (size_t)argc - 1 : 0, argv + 1);
   if (!finish_output()) status = EXIT_TROUBLE;
   cli_call_free(&call);

@@ -7,8 +7,9 @@
 /* Ends with NULL. The build makes it from the files in commands/. */
 extern const cli_command *const cli_commands[];
 
-/* Runs a command line, and returns the exit status. */
-int cli_main(int argc, char **argv);
+/* Runs a command line, and returns the exit status. `team` is NULL, or this process's place among
+ * several that run the same line; all but the first of them print only errors. */
+int cli_main(int argc, char **argv, const tfckpt_part *team);
 
 /* ---- call.c ---- */
 

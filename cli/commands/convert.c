@@ -16,7 +16,7 @@ const cli_command cli_command_convert = {
         "Streams SRC to DST, checking every checksum. DST appears only when all of it is written, "
         "and may be SRC itself. RE is a PCRE2 pattern, searched for in the names that SRC has; "
         "renames come last, in the order given. An edit that matches nothing is an error.",
-    .groups = CLI_OPEN | CLI_WRITE | CLI_EDIT | CLI_JSON,
+    .groups = CLI_OPEN | CLI_WRITE | CLI_EDIT | CLI_JSON | CLI_PART,
     .examples =
         (const cli_example[]){
             {"training/ -o model.safetensors", "Export the latest checkpoint of a training run"},

@@ -197,11 +197,35 @@ static tfckpt_status show_all(showing *job, const tfckpt_tensor *const *tensors,
   return cli_refuse(err, "could not show %zu of %s", job->failed, cli_counted(count, "tensor").text);
 }
 
+static tfckpt_status describe(showing *job, tfckpt_error *err) {
+  cli_call *call = job->call;
+  if (call->operand_count > 1 || job->slice || job->row_count || cli_flag(call, "max") || cli_flag(call, "all"))
+    return cli_refuse(err, "--describe has a fixed form; choose its tensors with --include and --exclude");
+  tfckpt_summary *summaries;
+  size_t count;
+  CLI_TRY(tfckpt_describe(job->source, &call->run, &summaries, &count, err));
+  if (job->json) cli_json_object(job->json, NULL);
+  for (size_t i = 0; i < count; i++) {
+    if (job->json) {
+      cli_json_key(job->json, summaries[i].name);
+      cli_json_text(job->json, NULL, summaries[i].text);
+    } else {
+      cli_put(stdout, CLI_BOLD, summaries[i].name);
+      cli_putf(stdout, CLI_PLAIN, " %s", summaries[i].text);
+      putchar('\n');
+    }
+  }
+  if (job->json) cli_json_end_object(job->json);
+  tfckpt_free(summaries);
+  return TFCKPT_OK;
+}
+
 static tfckpt_status show(cli_call *call, tfckpt_error *err) {
   cli_json json = {0};
   showing job = {.call = call, .json = cli_flag(call, "json") ? &json : NULL};
   CLI_TRY(parse_options(&job, err));
   CLI_TRY(open_source(&job, err));
+ if (cli_flag(call, "describe")) return describe(&job, err);
   size_t named = call->operand_count - 1, count = named ? named : tfckpt_tensor_count(job.source);
   const tfckpt_tensor **tensors = cli_allocate(call, count, sizeof(tfckpt_tensor *));
   for (size_t i = 0; i < count; i++) {
@@ -238,6 +262,7 @@ const cli_command cli_command_show = {
              CLI_TEXT},
             {"max", "N", "print at most N values of each tensor", CLI_POSITIVE},
             {"all", NULL, "print every value, and long strings in full", CLI_FLAG},
+ {"describe", NULL, "print one line a tensor, as Federated Compute's DescribeTensor does", CLI_FLAG},
             {0}},
     .examples = (const cli_example[]){{"model.ckpt global_step dense/bias", "Print two tensors"},
                                       {"model.ckpt dense/kernel --slice '[0:2, -4:]'",

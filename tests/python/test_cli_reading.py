@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfckpt
 from cli_support import data_file, flip_bit, index_file, names_in, save, shown
 from support import COMMAND, cli, cli_json, peak_memory
 
@@ -178,10 +179,29 @@ def test_show_cuts_long_strings_between_characters(tmp_path):
         ("cube --slice 0,13:-:-", "tensor 'cube'"),
         ("cube --slice [0] --rows 1", "not both"),
         ("cube --max 3 --all", "not both"),
+        ("cube --describe", "--include"),
     ],
 )
 def test_show_refuses(model, arguments, message):
     assert message in cli("show", model, *arguments.split(), status=2).stderr
+
+
+def test_show_describe(model):
+    line = "{dtype: 1, shape: {4}, values: {0.5, -10, nan, 0.125}}"
+    assert cli("show", model, "--describe", "--include", "parts").stdout == f"parts {line}\n"
+    assert cli_json("show", model, "--describe")["parts"] == line
+
+
+def test_rows_of_an_embedding_table_are_its_ids(tmp_path):
+    table = tfckpt.EmbeddingTable(1)
+    table.set([70, -1, 0], [[1], [2], [3]])
+    tfckpt.save({"t": table}, tmp_path / "m", format="elasticdl")
+    tensor = cli_json("show", tmp_path / "m", "--rows=0,-1,70,0")["tensors"][0]
+    assert (tensor["ids"], tensor["values"]) == ([0, -1, 70, 0], [[3], [2], [1], [3]])
+    assert (
+        cli("show", tmp_path / "m", "--rows=70").stdout == "t  float32  [3, 1]  ids 70\n[[1.0]]\n"
+    )
+    assert "no row has the id 1" in cli("show", tmp_path / "m", "--rows=1", status=2).stderr
 
 
 def test_show_reads_only_what_it_prints(tmp_path):

@@ -124,6 +124,18 @@ def test_merge(tmp_path, move):
     assert data_file(one).exists() == data_file(two).exists() == (not move)
 
 
+def test_parts_are_reported_as_parts_and_joined_as_advised(model, tmp_path):
+    for index in range(2):
+        part = f"--part={index}/2"
+        assert cli("verify", model, part).stdout.endswith(f": part {index} of 2, 2.0 kB\n")
+        said, advice = cli("convert", model, "-o", "out", part, cwd=tmp_path).stderr.split(
+            ": tfckpt "
+        )
+        assert said == f"wrote part {index} of 2 of out; join with"
+    cli(*advice.split(), cwd=tmp_path)
+    assert restore(tmp_path / "out") == VALUES
+
+
 def test_merge_takes_edits_unless_it_moves(model, tmp_path):
     arguments = ["merge", model, save_step(tmp_path / "s", 3), "-o", tmp_path / "out"]
     assert "no edits" in cli(*arguments, "--include", "a|step", "--move", status=2).stderr
