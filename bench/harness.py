@@ -25,7 +25,8 @@ NEAR_LOOP = 1.25  # this close to a plain loop, the machine is the limit
 MIN_RUNS = 3
 MAX_RUNS = 31
 SECONDS_PER_SIDE = 1.2  # a side rests once it has had this long, and MIN_RUNS
-HOPELESS = 2  # a peer or loop whose first run takes this many times another's is not run again
+BRIEF, BURST = 0.001, 25  # a run this short is repeated, or it would time the change of turn
+HOPELESS = 2  # a slow peer whose first run takes this many times another's is not run again
 
 Row = namedtuple("Row", "title prepare slow")
 ROWS = {}
@@ -54,17 +55,21 @@ def medians(groups, alternatives, before_run):
         before_run()
         return action()
 
+    def sample(side):
+        took = run(side.time)
+        return took if took > BRIEF else statistics.median(run(side.time) for _ in range(BURST))
+
     sides = {(group, name): side for group in groups for name, side in groups[group].items()}
     try:
         for side in sides.values():
             run(side.warm_up)
-        samples = {key: [run(side.time)] for key, side in sides.items()}
+        samples = {key: [sample(side)] for key, side in sides.items()}
         for group in alternatives:
             drop_hopeless(samples, group)
         for _ in range(MAX_RUNS - 1):
             for key, taken in samples.items():
                 if len(taken) < MIN_RUNS or sum(taken) < SECONDS_PER_SIDE:
-                    taken.append(run(sides[key].time))
+                    taken.append(sample(sides[key]))
     finally:
         for side in sides.values():
             side.close()
@@ -77,7 +82,7 @@ def medians(groups, alternatives, before_run):
 def drop_hopeless(samples, group):
     first = {key: taken[0] for key, taken in samples.items() if key[0] == group}
     for key, took in first.items():
-        if took > HOPELESS * min(first.values()):
+        if took > max(SECONDS_PER_SIDE, HOPELESS * min(first.values())):
             del samples[key]
 
 

@@ -71,6 +71,9 @@ def record(file, key, result):
 
 def main():
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # This comes with an allocator that reuses memory, which makes TensorFlow's loads much faster.
+    # It is the default only on some processors.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an import should not have to compile
     arguments = parse_arguments()
     file = arguments.results or COMMAND.with_name(f"bench{'-cold' * arguments.cold}.json")

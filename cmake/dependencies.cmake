@@ -18,6 +18,10 @@ function(tfckpt_use_libraries)
     if(NOT TFCKPT_${library}_LIBRARY OR NOT TFCKPT_${library}_INCLUDE_DIR)
       string(APPEND missing " ${package}")
     endif()
+    if(SKBUILD) # a wheel may carry a copy of the library, which must come with its notice
+      install(FILES /usr/share/doc/${package}/copyright OPTIONAL RENAME ${package}
+              DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+    endif()
     list(APPEND folders ${TFCKPT_${library}_INCLUDE_DIR})
     list(APPEND TFCKPT_DEPENDENCIES ${TFCKPT_${library}_LIBRARY})
     list(APPEND TFCKPT_LINK_NAMES ${library})
