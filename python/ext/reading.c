@@ -160,8 +160,12 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   tfckpt_source *source;
   tfckpt_verdict *verdict;
-  if (!PyArg_ParseTuple(args, "O&O&", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source) ||
-      !TFCKPT_PY_RUN(call, tfckpt_verify(source, &call->run, &verdict, &call->err)))
+  const char *part_text;
+  const tfckpt_part *part;
+  if (!PyArg_ParseTuple(args, "O&O&z", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source,
+                        &part_text) ||
+      !tfckpt_py_part(call, part_text, &part) ||
+      !TFCKPT_PY_RUN(call, tfckpt_verify_part(source, part, &call->run, &verdict, &call->err)))
     return NULL;
   PyObject *result =
       Py_BuildValue("NKN",

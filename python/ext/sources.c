@@ -55,6 +55,49 @@ static PyObject *open_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
   return ok ? tfckpt_py_from_source(source, call->kept) : NULL;
 }
 
+static PyObject *from_retained(const void *source, const void *Py_UNUSED(context)) {
+  return tfckpt_py_from_source(tfckpt_retain(*(tfckpt_source *const *)source), NULL);
+}
+
+static PyObject *open_for_merge(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *encoded_paths, *options_object;
+  const char **paths;
+  tfckpt_open_options options;
+  tfckpt_source **opened;
+  size_t path_count, count;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &encoded_paths, &options_object) ||
+      !(paths = tfckpt_py_texts(call, encoded_paths, &path_count)) ||
+      !tfckpt_py_open_options(call, options_object, &options) ||
+      !TFCKPT_PY_RUN(
+          call, tfckpt_open_for_merge(paths, path_count, &options, &opened, &count, &call->err)))
+    return NULL;
+  PyObject *list = tfckpt_py_list(opened, count, sizeof(tfckpt_source *), from_retained, NULL);
+  for (size_t i = 0; i < count; i++) tfckpt_close(opened[i]);
+  tfckpt_free(opened);
+  return list;
+}
+
+/* `texts` holds each key, then its value. */
+static PyObject *with_properties(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *handle, *text_objects;
+  tfckpt_source *source, *view;
+  const char **texts;
+  size_t count;
+  tfckpt_property *added;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &handle, &text_objects) ||
+      !tfckpt_py_to_source(handle, &source) ||
+      !(texts = tfckpt_py_texts(call, text_objects, &count)) ||
+      !(added = tfckpt_py_scratch(call, count / 2, sizeof *added)))
+    return NULL;
+  for (size_t i = 0; i < count / 2; i++)
+    added[i] = (tfckpt_property){texts[2 * i], texts[2 * i + 1]};
+  if (!TFCKPT_PY_RUN(call, tfckpt_with_properties(source, added, count / 2, &view, &call->err)))
+    return NULL;
+  return tfckpt_py_from_source(view, handle);
+}
+
 static PyObject *select_tensors(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   PyObject *handle, *patterns;
@@ -245,6 +288,7 @@ static PyObject *ids(PyObject *Py_UNUSED(module), PyObject *args) {
 
 TFCKPT_PY_GROUP(sources, TFCKPT_PY_FUNCTION(open_path), TFCKPT_PY_FUNCTION(open_memory),
                 TFCKPT_PY_FUNCTION(open_arrays), TFCKPT_PY_FUNCTION(select_tensors),
+                TFCKPT_PY_FUNCTION(open_for_merge), TFCKPT_PY_FUNCTION(with_properties),
                 TFCKPT_PY_FUNCTION(unite), TFCKPT_PY_FUNCTION(latest_checkpoint),
                 TFCKPT_PY_FUNCTION(list_checkpoints), TFCKPT_PY_FUNCTION(overview),
                 TFCKPT_PY_FUNCTION(properties), TFCKPT_PY_FUNCTION(names),

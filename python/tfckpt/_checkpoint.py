@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def as_source(
     elif isinstance(src, Checkpoint):
         source = src._open_source()
     elif isinstance(src, Mapping):
-        source = sources.open_arrays(new_call(), tuple(src), tuple(src.values()))
+        source = _from_arrays(src)
     else:
         source = sources.open_memory(call, _contents(src), options)
     if include is None and exclude is None:
@@ -58,10 +58,36 @@ def as_source(
 def as_sources(
     srcs: Iterable[AnySource], call: Call, options: OpenOptions = _DEFAULTS
 ) -> list[Source]:
-    """Several sources. One alone is not taken for a list of its letters or names."""
-    if isinstance(srcs, (str, os.PathLike, bytes, bytearray, memoryview, Mapping)):
-        return [as_source(srcs, call, options)]
-    return [as_source(src, call, options) for src in srcs]
+    """Several sources."""
+    return [as_source(src, call, options) for src in listed(srcs)]
+
+
+def listed(srcs: Iterable[AnySource]) -> list[Any]:
+    """One source alone is not taken for a list of its letters or names."""
+    alone = isinstance(srcs, (str, os.PathLike, bytes, bytearray, memoryview, Mapping))
+    return [srcs] if alone else list(srcs)
+
+
+def with_metadata(source: Source, metadata: Mapping[str, str] | None) -> Source:
+    if not metadata:
+        return source
+    texts = [text for pair in metadata.items() for text in pair]
+    return sources.with_properties(new_call(), source, texts)
+
+
+def _has_metadata(kind: type) -> bool:
+    """PyTorch's state dicts and pandas have attributes of this name that are not methods."""
+    return callable(getattr(kind, "_metadata", None))
+
+
+def _from_arrays(arrays: Mapping[str, Any]) -> Source:
+    """The mapping may have a method `_metadata()`, and a value one `_metadata(name)`."""
+    names, values = tuple(arrays), tuple(arrays.values())
+    metadata = cast(Any, arrays)._metadata() if _has_metadata(type(arrays)) else {}
+    if kinds := set(filter(_has_metadata, set(map(type, values)))):
+        for name, value in zip(names, values):
+            metadata |= value._metadata(name) if type(value) in kinds else {}
+    return with_metadata(sources.open_arrays(new_call(), names, values), metadata)
 
 
 def _contents(src: Any) -> memoryview:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._checkpoint import AnySource, as_source, as_sources
+from ._checkpoint import AnySource, as_source, listed
 from ._edits import FORMS, arguments
 from ._errors import InvalidArgumentError
 from ._native import editing, sources, writing
@@ -64,6 +66,9 @@ def convert(
         cast="bfloat16", cast={"kernel": np.float16}, transpose={"conv": (3, 2, 0, 1)},
         resize={"embedding": (0, 50_000)}, partition={"embedding": 4}, fill_from=path
 
+    With `part=(i, n)`, it writes only the share of process i among n, counting from 0;
+    `merge(dst, dst, move=True)` then joins the parts.
+
     Returns:
         With `dry_run=True`, what would become of each tensor; otherwise None.
     """
@@ -87,14 +92,20 @@ def merge(
     """Writes the union of the tensors and slices of several checkpoints, which may not overlap.
 
     It takes the keywords of `convert`. With `move=True` it takes no edits: it joins V2 checkpoints
-    by giving their data files new names, with no copying, and removes the inputs.
+    by giving their data files new names, with no copying, and removes the inputs. A path that was
+    written in parts, or a folder of parts, stands for them all.
     """
     call = new_call(threads, progress)
     output = Output(call, dst, options)
     if move and output.edited:
         raise InvalidArgumentError("move=True keeps the data files as they are, so takes no edits")
     opening = open_options(verify, salvage=output.salvage, filesystem=filesystem)
-    inputs = as_sources(srcs, call, opening)
+    inputs: list[Source] = []
+    for are_paths, group in groupby(listed(srcs), lambda src: isinstance(src, str | os.PathLike)):
+        if are_paths:
+            inputs += sources.open_for_merge(call, list(map(os.fsencode, group)), opening)
+        else:
+            inputs += (as_source(src, call, opening) for src in group)
     if not move:
         return output.write(sources.unite(call, tuple(inputs)))
     writing.merge_move(call, inputs, dst, output.options)

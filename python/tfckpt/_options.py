@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 Path: TypeAlias = str | os.PathLike[str]
 Progress: TypeAlias = Callable[[int, int], object]
 FileSystem: TypeAlias = Any  # one of fsspec's, or None
+Part: TypeAlias = tuple[int, int] | str | None
 Pattern: TypeAlias = str | re.Pattern[str]
 Patterns: TypeAlias = Pattern | Iterable[Pattern] | None
 
 OpenOptions: TypeAlias = tuple[bool, bool, bool, FileSystem]
-NativeWriteOptions: TypeAlias = tuple[str | None, bool, bool, bool, int, str | None, str | None]
+NativeWriteOptions: TypeAlias = tuple[
+    str | None, bool, bool, bool, int, str | None, str | None, str | None
+]
 Selection: TypeAlias = tuple[list[str], list[str]]
 
 _FLAG_LETTERS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
@@ -37,6 +40,7 @@ class WriteOptions(TypedDict, total=False):
     shards: int | None
     max_shard_size: int | str | None
     layout: str | None
+    part: Part
 
 
 def _count(name: str, value: int | None) -> int:
@@ -59,6 +63,12 @@ def open_options(
     return (verify, mmap, salvage, filesystem)
 
 
+def part_text(part: Part) -> str | None:
+    if isinstance(part, tuple | list):
+        return "/".join(map(str, part))
+    return None if part is None else str(part)
+
+
 def write_options(options: Mapping[str, Any]) -> NativeWriteOptions:
     """Takes keywords of WriteOptions, and refuses any other."""
     for unknown in options.keys() - WriteOptions.__optional_keys__:
@@ -72,6 +82,7 @@ def write_options(options: Mapping[str, Any]) -> NativeWriteOptions:
         _count("shards", options.get("shards")),
         None if size is None else str(size),
         options.get("layout"),
+        part_text(options.get("part")),
     )
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from ._checkpoint import as_source
+from ._checkpoint import as_source, with_metadata
 from ._errors import InvalidArgumentError, WrongTypeError
 from ._indexing import slice_text
 from ._native import writing
@@ -26,6 +26,7 @@ def save(
     format: str | None = None,
     overwrite: bool = False,
     *,
+    metadata: Mapping[str, str] | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **options: Any,
@@ -38,6 +39,7 @@ def save(
         dst: The prefix, file or folder to write.
         format: By default the one that the suffix of `dst` names, else "tf-v2".
         overwrite: Replace the checkpoint at `dst`, if there is one.
+        metadata: Text to keep beside the tensors, in a format that has a place for it.
         threads: The most threads to use. By default, all that the process may use.
         progress: Called with the bytes done and the total. It cancels by raising.
         **options: `shards` or `max_shard_size` (bytes, or text such as "5GB") split the data;
@@ -47,7 +49,7 @@ def save(
     _check_mapping(tensors)
     native = write_options({"format": format, "overwrite": overwrite, **options})
     call = new_call(threads, progress)
-    writing.write_path(call, as_source(tensors, call), dst, native)
+    writing.write_path(call, with_metadata(as_source(tensors, call), metadata), dst, native)
 
 
 def dumps(
@@ -55,6 +57,7 @@ def dumps(
     format: str = "tf-v1",
     *,
     layout: str | None = None,
+    metadata: Mapping[str, str] | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> bytes:
@@ -62,14 +65,15 @@ def dumps(
     _check_mapping(tensors)
     native = write_options({"format": format, "layout": layout})
     call = new_call(threads, progress)
-    return writing.write_memory(call, as_source(tensors, call), native)
+    return writing.write_memory(call, with_metadata(as_source(tensors, call), metadata), native)
 
 
 class Writer:
     """Writes a checkpoint a tensor at a time, so that it need not fit in memory.
 
     It publishes when its `with` block ends without an exception, or on `commit`. Otherwise the
-    target stays as it was. Several threads may add to it. The arguments are those of `save`.
+    target stays as it was. Several threads may add to it. The arguments are those of `save`,
+    except `metadata`.
     """
 
     _closed = True  # until it has been opened

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ._checkpoint import AnySource, as_source
 from ._native import reading
-from ._options import FileSystem, Patterns, Progress, new_call, open_options
+from ._options import FileSystem, Part, Patterns, Progress, new_call, open_options, part_text
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,18 @@ def verify(
     *,
     include: Patterns = None,
     exclude: Patterns = None,
+    part: Part = None,
     filesystem: FileSystem = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Verdict:
-    """Checks every checksum, size, overlap and hole. Damage is a result, not an exception."""
+    """Checks every checksum, size, overlap and hole. Damage is a result, not an exception.
+
+    With `part=(i, n)`, it checks only the share of process i among n, counting from 0.
+    """
     call = new_call(threads, progress)
     source = as_source(
         src, call, open_options(salvage=True, filesystem=filesystem), include, exclude
     )
-    damage, size, checksummed = reading.verify(call, source)
+    damage, size, checksummed = reading.verify(call, source, part_text(part))
     return Verdict([Damage(*fault) for fault in damage], size, checksummed)

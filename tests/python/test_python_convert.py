@@ -93,6 +93,18 @@ def test_merge_takes_any_sources(tf):
     assert [name for name, _ in tf.train.list_variables("m")] == ["b", "rate=0.1", "step"]
 
 
+def test_a_job_in_parts(tf):
+    for part in (0, 2), "1/2":
+        tfckpt.convert("source", "m", part=part)
+    tfckpt.merge("m", "m", move=True)
+    for name, array in ARRAYS.items():
+        assert np.array_equal(tf.train.load_variable("m", name), array)
+    shares = [tfckpt.verify("m", part=(i, 2)).bytes for i in range(2)]
+    assert 0 < shares[0] < sum(shares) == tfckpt.verify("m").bytes
+    with pytest.raises(tfckpt.InvalidArgumentError, match="below N"):
+        tfckpt.verify("m", part=(2, 2))
+
+
 def test_merge_by_moving(tf):
     tfckpt.save({"step": 3}, "other")
     with pytest.raises(ValueError, match="no edits"):

@@ -7,6 +7,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors
 import torch
 
 import tfckpt
@@ -216,6 +217,15 @@ def test_bad_arguments(tmp_path):
         with pytest.raises(tfckpt.Error, match=text):
             failing()
     assert not os.listdir(tmp_path)
+
+
+def test_a_state_dict_with_metadata(tmp_path):
+    layer, path = torch.nn.Linear(2, 3), tmp_path / "m.safetensors"
+    tfckpt.save(layer.state_dict(), path, metadata={"run": "é"})
+    with safetensors.safe_open(path, "pt") as stored:
+        assert stored.metadata()["run"] == "é"
+        assert torch.equal(stored.get_tensor("weight"), layer.weight)
+    assert tfckpt.open(path).metadata == {"run": "é"}
 
 
 def test_write_options(tf, tmp_path):

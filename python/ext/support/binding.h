@@ -109,6 +109,9 @@ bool tfckpt_py_open_options(tfckpt_py_call *call, PyObject *options, tfckpt_open
 bool tfckpt_py_write_options(tfckpt_py_call *call, PyObject *options, tfckpt_write_options *out);
 bool tfckpt_py_selection(tfckpt_py_call *call, PyObject *selection, tfckpt_selection *out);
 
+/* `text` is "I/N", or NULL, which gives NULL. */
+bool tfckpt_py_part(tfckpt_py_call *call, const char *text, const tfckpt_part **out);
+
 int tfckpt_py_to_dtype(PyObject *name, void *dtype); /* for "O&": tfckpt_dtype */
 
 /* The tensor of that name. If there is none, only tfckpt_py_find raises. */

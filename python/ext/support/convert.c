@@ -99,11 +99,17 @@ bool tfckpt_py_open_options(tfckpt_py_call *call, PyObject *options, tfckpt_open
   return filesystem == Py_None || (out->storage = tfckpt_py_storage(call, filesystem));
 }
 
+bool tfckpt_py_part(tfckpt_py_call *call, const char *text, const tfckpt_part **out) {
+  tfckpt_part *part = text ? tfckpt_py_scratch(call, 1, sizeof *part) : NULL;
+  *out = part;
+  return !text || (part && tfckpt_py_check(tfckpt_part_parse(text, part, &call->err), &call->err));
+}
+
 bool tfckpt_py_write_options(tfckpt_py_call *call, PyObject *options, tfckpt_write_options *out) {
-  const char *format, *max_shard_size, *layout;
+  const char *format, *max_shard_size, *layout, *part;
   int overwrite, dry_run, set_latest, shards;
-  if (!PyArg_ParseTuple(options, "zpppizz", &format, &overwrite, &dry_run, &set_latest, &shards,
-                        &max_shard_size, &layout))
+  if (!PyArg_ParseTuple(options, "zpppizzz", &format, &overwrite, &dry_run, &set_latest, &shards,
+                        &max_shard_size, &layout, &part))
     return false;
   *out = (tfckpt_write_options){.overwrite = overwrite,
                                 .dry_run = dry_run,
@@ -114,7 +120,8 @@ bool tfckpt_py_write_options(tfckpt_py_call *call, PyObject *options, tfckpt_wri
   tfckpt_status st = format ? tfckpt_format_parse(format, &out->format, &call->err) : TFCKPT_OK;
   if (!st && max_shard_size)
     st = tfckpt_size_parse(max_shard_size, &out->max_shard_size, &call->err);
-  return tfckpt_py_check(st, &call->err) && tfckpt_py_keep(call, Py_NewRef(options));
+  return tfckpt_py_check(st, &call->err) && tfckpt_py_part(call, part, &out->part) &&
+         tfckpt_py_keep(call, Py_NewRef(options));
 }
 
 bool tfckpt_py_selection(tfckpt_py_call *call, PyObject *selection, tfckpt_selection *out) {

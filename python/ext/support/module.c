@@ -21,9 +21,11 @@ PyObject *tfckpt_py_call_python(const char *module, const char *function, const 
   PyObject *args = Py_VaBuildValue(format, values);
   va_end(values);
   PyObject *imported = args ? PyImport_ImportModule(module) : NULL;
-  PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
+  PyObject *name = imported ? PyUnicode_InternFromString(function) : NULL;
+  PyObject *callable = name ? PyObject_GetAttr(imported, name) : NULL;
   PyObject *result = callable ? PyObject_CallObject(callable, args) : NULL;
   Py_XDECREF(callable);
+  Py_XDECREF(name);
   Py_XDECREF(imported);
   Py_XDECREF(args);
   return result;
