@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/system.h"
+
 typedef struct tfckpt_map_slot {
   uint64_t hash; /* 0 in an empty slot */
   tfckpt_bytes key;
@@ -36,11 +38,12 @@ static slot *probe(const tfckpt_map *map, uint64_t hash, tfckpt_bytes key) {
   }
 }
 
-static bool grow(tfckpt_map *map) {
-  tfckpt_map grown = {.count = map->count,
-                      .capacity = map->capacity ? map->capacity * 2 : 16,
-                      .seed = map->capacity ? map->seed : tfckpt_hash_seed()};
+bool tfckpt_map_reserve(tfckpt_map *map, size_t count) {
+  if (count <= map->capacity / 4 * 3) return true;
+  tfckpt_map grown = {.count = map->count, .capacity = 16, .seed = map->capacity ? map->seed : tfckpt_hash_seed()};
+  while (grown.capacity / 4 * 3 < count && grown.capacity < INT64_MAX) grown.capacity *= 2;
   if (!(grown.slots = calloc(grown.capacity, sizeof(slot)))) return false;
+  tfckpt_pages_advise(grown.slots, grown.capacity * sizeof(slot));
   for (size_t i = 0; i < map->capacity; i++)
     if (map->slots[i].hash) *probe(&grown, map->slots[i].hash, map->slots[i].key) = map->slots[i];
   free(map->slots);
@@ -54,7 +57,7 @@ size_t *tfckpt_map_find(const tfckpt_map *map, tfckpt_bytes key) {
 }
 
 size_t *tfckpt_map_insert(tfckpt_map *map, tfckpt_bytes key, size_t value) {
-  if (map->count >= map->capacity / 4 * 3 && !grow(map)) return NULL;
+  if (!tfckpt_map_reserve(map, map->count + 1)) return NULL;
   uint64_t hash = hash_of(map, key);
   slot *found = probe(map, hash, key);
   if (!found->hash) {

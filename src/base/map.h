@@ -20,6 +20,9 @@ size_t *tfckpt_map_find(const tfckpt_map *map, tfckpt_bytes key);
 /* The same, but first adds an absent key with `value`. NULL when memory runs out. */
 size_t *tfckpt_map_insert(tfckpt_map *map, tfckpt_bytes key, size_t value);
 
+/* Makes room for `count` keys in all, which is faster than growing. False when memory runs out. */
+bool tfckpt_map_reserve(tfckpt_map *map, size_t count);
+
 void tfckpt_map_free(tfckpt_map *map);
 
 #endif
