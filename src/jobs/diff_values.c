@@ -57,6 +57,12 @@ TFCKPT_INLINE double real_at(const void *values, bool wide, size_t i) {
   return wide ? tfckpt_double_at(values, i) : tfckpt_float_at(values, i);
 }
 
+static bool pass_over(comparing *job, bool notable, uint64_t differing) {
+  if (notable || (differing && !job->found.differing)) return false;
+  job->found.differing += differing;
+  return true;
+}
+
 /* Nearly all runs hold no new peak and nothing but finite numbers, and so only need counting,
  * which vectors do. Returns false, having counted nothing, for any other. */
 TFCKPT_INLINE bool screen(comparing *job, const void *a, const void *b, bool wide, size_t start,
@@ -71,16 +77,36 @@ TFCKPT_INLINE bool screen(comparing *job, const void *a, const void *b, bool wid
     notable |= -(int64_t) !(distance <= max_abs) |
                (-(int64_t)(distance > max_rel * magnitude) & -(int64_t)(magnitude != 0));
   }
-  if (notable || (differing && !job->found.differing)) return false;
-  job->found.differing += (uint64_t)differing;
-  return true;
+  return pass_over(job, notable, (uint64_t)differing);
+}
+
+TFCKPT_INLINE float just_below(double peak) {
+  return (float)(TFCKPT_MIN(peak, FLT_MAX) * (1 - 0x1p-20));
+}
+
+/* The same in float arithmetic, which is twice as wide. That rounds, so it cannot judge tolerances,
+ * and it gives up on whatever comes near a peak. */
+TFCKPT_INLINE bool screen_floats(comparing *job, const void *a, const void *b, size_t start,
+                                 size_t end) {
+  if (job->tolerance.absolute != 0 || job->tolerance.relative != 0) return false;
+  float max_abs = just_below(job->found.max_abs), max_rel = just_below(job->found.max_rel);
+  uint32_t differing = 0, notable = 0;
+  for (size_t i = start; i < end; i++) {
+    float distance = fabsf(tfckpt_float_at(a, i) - tfckpt_float_at(b, i));
+    float magnitude = fabsf(tfckpt_float_at(b, i));
+    differing += distance != 0;
+    notable |= (!(distance <= max_abs)) |
+               ((distance >= max_rel * magnitude) & (distance != 0) & (magnitude != 0));
+  }
+  return pass_over(job, notable, differing);
 }
 
 TFCKPT_INLINE void compare_each(comparing *job, const void *a, const void *b, bool wide,
                                 size_t count) {
   for (size_t start = 0, end; start < count; start = end) {
     end = TFCKPT_MIN(start + SCREEN, count);
-    if (screen(job, a, b, wide, start, end)) continue;
+    if ((!wide && screen_floats(job, a, b, start, end)) || screen(job, a, b, wide, start, end))
+      continue;
     for (size_t i = start; i < end; i++) {
       double x = real_at(a, wide, i), y = real_at(b, wide, i);
       if (isfinite(x) && isfinite(y))

@@ -77,10 +77,24 @@ TFCKPT_VECTORIZED static void divide(double *sums, size_t count, double divisor)
   for (size_t i = 0; i < count; i++) sums[i] /= divisor;
 }
 
+/* The commonest dtype takes all the last steps in one loop, where they hide behind the division. */
+TFCKPT_VECTORIZED static void conclude_floats(const double *restrict sums, size_t count,
+                                              double weight, double divisor, char *restrict last) {
+  for (size_t i = 0; i < count; i++) {
+    float value = (float)((sums[i] + weight * tfckpt_float_at(last, i)) / divisor);
+    memcpy(last + i * sizeof value, &value, sizeof value);
+  }
+}
+
 static void conclude(const summation *sum, const mean *all, char *last) {
+  double weight = all->terms[all->count - 1].weight;
+  if (sum->dtype == TFCKPT_FLOAT32) {
+    conclude_floats(sum->sums, sum->count, weight, all->total_weight, last);
+    return;
+  }
   for (size_t at = 0; at < sum->count; at += BLOCK) {
     size_t count = TFCKPT_MIN(BLOCK, sum->count - at);
-    add_block(sum, last, at, count, all->terms[all->count - 1].weight);
+    add_block(sum, last, at, count, weight);
     divide(sum->sums + at, count, all->total_weight);
     for (size_t i = at; sum->differs && i < at + count; i++)
       if (!sum->differs[i]) memcpy(&sum->sums[i], last + i * sizeof(double), sizeof(double));
