@@ -7,7 +7,7 @@ import inputs
 import peers
 import tfckpt
 from harness import MB, Race, row
-from sides import OUT, Call, command
+from sides import OUT, Call, command, plain_loop
 
 TARGET = OUT / "mean"
 
@@ -62,4 +62,7 @@ def average():
         "Python": Call(tfckpt.average, paths, TARGET),
         "command": command("average", *paths, "-o", TARGET),
     }
-    return Race(ours, {"NumPy": peers.durably(numpy_average, paths)}, 6, max_memory=64 * MB)
+    rivals = {"NumPy": peers.durably(numpy_average, paths)}
+    # Merely copying one model, which shows how much of the time is the disk's.
+    loops = plain_loop("copy", inputs.data_file(paths[0]))
+    return Race(ours, rivals, 6, loops, max_memory=64 * MB)

@@ -21,7 +21,7 @@ static const char HEAD[] =
     "table { border-collapse: collapse; margin-top: 1em; font-variant-numeric: tabular-nums }\n"
     "th, td { padding: .3em .6em; text-align: right; white-space: nowrap; "
     "border-bottom: 1px solid var(--faint) }\n"
-    "th:nth-child(-n+3), td:nth-child(-n+3), th:last-child { text-align: left }\n"
+    "th:nth-child(-n+3), td:nth-child(-n+3), th:last-child, td:last-child { text-align: left }\n"
     "td:first-child { font-family: monospace; white-space: pre-wrap; overflow-wrap: anywhere; "
     "min-width: 16em }\n"
     "th { position: sticky; top: 0; background: Canvas }\n"
@@ -99,15 +99,17 @@ static void put_number(tfckpt_buffer *page, double number) {
 /* Heights round up, so that a lone outlier shows. */
 static void put_chart(tfckpt_buffer *page, const tfckpt_tensor_stats *stats) {
   put(page, "<td>");
-  if (!stats->bin_count) return;
+  if (stats->bin_count < 2) {
+    if (stats->bins && stats->bins[0] > 1 && stats->min == stats->max) put(page, "all alike");
+    return;
+  }
   uint64_t tallest = 1;
   for (size_t i = 0; i < stats->bin_count; i++) tallest = TFCKPT_MAX(tallest, stats->bins[i]);
   tfckpt_buffer_printf(page,
                        "<svg viewBox=\"0 0 %zu %d\" preserveAspectRatio=none role=img><title>%zu "
-                       "bin%s of width %g from %g</title><path d=\"M0 %d",
-                       stats->bin_count, CHART_HEIGHT, stats->bin_count,
-                       tfckpt_plural(stats->bin_count), stats->bin_width, stats->bin_start,
-                       CHART_HEIGHT);
+                       "bins of width %g from %g</title><path d=\"M0 %d",
+                       stats->bin_count, CHART_HEIGHT, stats->bin_count, stats->bin_width,
+                       stats->bin_start, CHART_HEIGHT);
   for (size_t i = 0; i < stats->bin_count; i++) {
     int height = (int)ceil((double)stats->bins[i] / (double)tallest * CHART_HEIGHT);
     tfckpt_buffer_printf(page, "V%dh1", CHART_HEIGHT - (height == 1 ? 2 : height));

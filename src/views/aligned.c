@@ -8,7 +8,7 @@
 
 /* A job holds several chunks for each that it reads in step, so they are smaller than a lone one.
  */
-enum { CHUNKS_IN_STEP = 8 };
+enum { CHUNKS_IN_STEP = 4 };
 
 typedef struct alignment {
   tfckpt_source *reference, *other, *view;

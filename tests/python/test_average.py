@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import COMMAND, cli, peak_memory
-from test_cast import FLOATS, SMALL, bits, every_value, round_exactly
 
 import tfckpt
+from support import COMMAND, cli, peak_memory
+from test_cast import FLOATS, SMALL, bits, every_value, round_exactly
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

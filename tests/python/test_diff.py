@@ -6,9 +6,9 @@ import json
 import ml_dtypes
 import numpy as np
 import pytest
-from support import cli, cli_json
 
 import tfckpt
+from support import cli, cli_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import cli
 
 import tfckpt
+from support import cli
 
 
 def pair(keys, values):

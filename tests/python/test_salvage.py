@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli
 
 import tfckpt
+from support import cli
 
 DATA = ".data-00000-of-00001"
 

@@ -5,15 +5,14 @@ import json
 import os
 import pty
 import re
-import shutil
 import subprocess
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support import COMMAND, cli, cli_json, run
 
 import tfckpt
+from support import COMMAND, cli, cli_json, run
 
 RANDOM = np.random.default_rng(0)
 NORMAL = RANDOM.normal(size=300_007)
@@ -146,6 +145,7 @@ document.body.textContent = JSON.stringify(seen);
 </script>"""
 
 
+@pytest.mark.browser
 def test_page_in_a_browser(tmp_path):
     script, image, odd = "<script>", '"><img src=x>&amp;', "z\x00\udcff"
     tensors = {script: NORMAL * 1e-5, image: NORMAL, odd: NORMAL * 10, "none": np.zeros(0)}
@@ -160,7 +160,7 @@ def test_page_in_a_browser(tmp_path):
 
     page.write_text(text + PROBE)
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    browser = [shutil.which("chromium") or "chromium", "--headless", "--no-sandbox", *offline]
+    browser = ["chromium", "--headless", "--no-sandbox", *offline]
     dom = run(*browser, f"--user-data-dir={tmp_path}/profile", "--dump-dom", page.as_uri()).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
     spelled = "z\\x00\\xff"
