@@ -44,10 +44,12 @@ TFCKPT_VECTORIZED static void load_integers(const tfckpt_dtype_info *from, const
     for (size_t i = 0; i < count; i++) out[i] = in[i] != 0;
     return;
   }
-  if (from->size == 1) LOAD_EACH(uint8_t)
-  if (from->size == 2) LOAD_EACH(uint16_t)
-  if (from->size == 4) LOAD_EACH(uint32_t)
-  if (from->size == 8) LOAD_EACH(uint64_t)
+  switch (from->size) {
+    case 1: LOAD_EACH(uint8_t) break;
+    case 2: LOAD_EACH(uint16_t) break;
+    case 4: LOAD_EACH(uint32_t) break;
+    default: LOAD_EACH(uint64_t) break;
+  }
 }
 
 void tfckpt_widen_integers(tfckpt_dtype from, const void *in, size_t count, int64_t *out) {
@@ -135,7 +137,8 @@ static integer_range range_of(const tfckpt_dtype_info *dtype) {
 
 static void round_to_integers(const void *doubles, size_t count, integer_range range, int64_t *out,
                               tfckpt_cast_losses *losses) {
-  double least = (double)range.least, past_most = 2 * (double)(range.most / 2 + 1);
+  /* A bound that a double cannot hold rounds up to the power of two just past it. */
+  double least = (double)range.least, past_most = (double)range.most + 1;
   for (size_t i = 0; i < count; i++) {
     double value = tfckpt_double_at(doubles, i), whole = nearbyint(value);
     if (whole >= least && whole < past_most) {
