@@ -26,7 +26,9 @@ static tfckpt_status open_last(cli_call *call, size_t count, tfckpt_source ***ou
   char **paths;
   CLI_TRY(tfckpt_last_checkpoints(call->operands[0], count, &options, &paths, err));
   tfckpt_status st = cli_open_all(call, (const char *const *)paths, count, out, err);
-  if (!st) cli_note("averaging from %s to %s", paths[0], paths[count - 1]);
+  if (!st)
+    cli_note("averaging from %s to %s", tfckpt_source_path((*out)[0]),
+             tfckpt_source_path((*out)[count - 1]));
   tfckpt_free((void *)paths);
   return st;
 }
@@ -56,7 +58,7 @@ const cli_command cli_command_average = {
         "Floats are summed in float64 and rounded once to their own dtype. Other tensors, the "
         "slices and the object graph come from the last input. The inputs must agree in names, "
         "shapes, dtypes and the keys of tables. Edits apply to the mean.",
-    .groups = CLI_OPEN | CLI_WRITE | CLI_EDIT | CLI_JSON,
+    .groups = CLI_OPEN | CLI_WRITE | CLI_EDIT | CLI_JSON | CLI_PART,
     .options =
         (const cli_option[]){
             {"last", "N", "take the newest N checkpoints of a training folder", CLI_POSITIVE},

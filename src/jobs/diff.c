@@ -75,6 +75,7 @@ static tfckpt_status line_up(diffing *job, tfckpt_source *a, tfckpt_source *b, t
   TFCKPT_TRY(tfckpt_view_of_kept(a, kept, &found->a, err));
   found->a->distant |= b->distant;
   TFCKPT_TRY(tfckpt_view_aligned(found->a, b, job->options->run, &job->mismatches, &found->b, err));
+  found->a->working_chunks += 1 + b->working_chunks;
   TFCKPT_TRY(choose(job, found->b, matched, &kept, err));
   for (size_t i = 0; i < found->b->entries.count; i++) {
     const tfckpt_tensor *tensor = tfckpt_tensor_at(found->b, i);

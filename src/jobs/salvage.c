@@ -1,5 +1,6 @@
 #include "jobs/salvage.h"
 
+#include "graph/object_graph_infer.h"
 #include "source/view.h"
 #include "tfckpt/read.h"
 #include "views/keyed.h"
@@ -41,6 +42,16 @@ static faults faults_of(const examined *side, const tfckpt_tensor *tensor) {
 static const tfckpt_damage *first_fault(const examined *side, const tfckpt_tensor *tensor) {
   const tfckpt_damage *own = faults_of(side, tensor).items;
   return own ? own : faults_of(side, tfckpt_keyed_partner(side->source, tensor)).items;
+}
+
+/* A fault's message without the tensor's name, which a note gives itself. */
+static tfckpt_error reason_of(const tfckpt_damage *fault, const tfckpt_tensor *tensor) {
+  tfckpt_error naming, reason;
+  tfckpt_error_set(&naming, fault->code, "tensor '%s': ", tensor->name);
+  const char *at = strstr(fault->message, naming.message);
+  tfckpt_error_set(&reason, fault->code, "%.*s%s", at ? (int)(at - fault->message) : 0,
+                   fault->message, at ? at + strlen(naming.message) : fault->message);
+  return reason;
 }
 
 static tfckpt_status examine(examined *side, const tfckpt_run *run, tfckpt_error *err) {
@@ -166,7 +177,7 @@ static tfckpt_status add_patchwork(rescue *job, const tfckpt_tensor *own,
     const tfckpt_extent *slice = found.items[i].slice;
     tfckpt_note(job->run, "replaced %s%s of '%s' from %s: %s", slice ? "slice " : "what is missing",
                 slice ? TFCKPT_SLICE_TEXT(own->rank, slice) : "", own->name, patch.spare->path,
-                found.items[i].message);
+                reason_of(&found.items[i], own).message);
   }
   job->replaced++;
   *added = true;
@@ -204,7 +215,8 @@ static tfckpt_status replace(rescue *job, const tfckpt_tensor *own, const char *
   if (can_patch(job, own, keyed))
     TFCKPT_TRY(add_patchwork(job, own, donor, &added, err));
   else if ((added = !first_fault(&job->spare, donor)))
-    TFCKPT_TRY(add_whole(job, own, donor, first_fault(&job->own, own)->message, err));
+    TFCKPT_TRY(
+        add_whole(job, own, donor, reason_of(first_fault(&job->own, own), own).message, err));
   if (added) *obstacle = NULL;
   return TFCKPT_OK;
 }
@@ -213,10 +225,10 @@ static tfckpt_status replace(rescue *job, const tfckpt_tensor *own, const char *
 
 static tfckpt_status give_up(rescue *job, const tfckpt_tensor *tensor, const tfckpt_damage *fault,
                              const char *obstacle, tfckpt_error *err) {
-  tfckpt_error why;
-  tfckpt_error_set(&why, fault->code, "%s", fault->message);
+  tfckpt_error why = reason_of(fault, tensor);
   if (obstacle) tfckpt_error_append(&why, "; %s %s", job->spare.source->path, obstacle);
   if (!job->skip) {
+    tfckpt_error_prefix(&why, "cannot replace '%s'", tensor->name);
     tfckpt_error_append(&why, "; --skip-damaged leaves it out");
     return tfckpt_error_copy(err, &why);
   }
@@ -259,6 +271,54 @@ static tfckpt_status rescue_unlisted(rescue *job, const tfckpt_tensor *donor, tf
                : add_whole(job, NULL, donor, "the damaged catalogue does not list it", err);
 }
 
+/* ---- The object graph ----
+ *
+ * TensorFlow writes it last, so nearly every truncated TF2 checkpoint has lost it, and without one
+ * TensorFlow silently restores nothing. The keys spell out enough of it. */
+
+static bool lacks_graph(const rescue *job) {
+  const tfckpt_bytes name = tfckpt_text(TFCKPT_OBJECT_GRAPH_KEY);
+  for (size_t i = 0; i < job->view->entries.count; i++)
+    if (tfckpt_bytes_equal(tfckpt_name_of(&job->view->entries.items[i].tensor), name)) return false;
+  return job->own.source->damage.count || tfckpt_lookup(job->own.source, name);
+}
+
+static tfckpt_status add_graph(const rescue *job, const tfckpt_object_graph *graph,
+                               tfckpt_error *err) {
+  tfckpt_buffer bytes = {0};
+  tfckpt_status st = tfckpt_object_graph_write(graph, &bytes, err);
+  tfckpt_bytes value = {tfckpt_arena_string(&job->view->arena, tfckpt_buffer_bytes(&bytes)),
+                        bytes.size};
+  tfckpt_buffer_free(&bytes);
+  if (st) return st;
+  tfckpt_input input = {.name = TFCKPT_OBJECT_GRAPH_KEY,
+                        .dtype = TFCKPT_STRING,
+                        .data = tfckpt_arena_copy(&job->view->arena, &value, 1, sizeof value)};
+  if (!value.data || !input.data) return tfckpt_no_memory(err);
+  tfckpt_note(
+      job->run,
+      "rebuilt the object graph from the keys; it restores into the objects that they name");
+  return tfckpt_view_add_array(job->view, &input, NULL, err);
+}
+
+static tfckpt_status rebuild_graph(const rescue *job, tfckpt_error *err) {
+  const tfckpt_source *source = job->own.source;
+  tfckpt_object_graph graph = {0};
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < source->entries.count; i++) {
+    const tfckpt_tensor *tensor = tfckpt_tensor_at(source, i);
+    tfckpt_keyed table = tfckpt_keyed_of(source, tensor);
+    if (tensor != table.keys)
+      st = tfckpt_object_graph_infer(&graph, table.keys ? table.name : tfckpt_name_of(tensor), err);
+  }
+  tfckpt_object_graph_infer_end(&graph);
+  if (!st && graph.attributes.count) st = add_graph(job, &graph, err);
+  tfckpt_object_graph_free(&graph);
+  return st;
+}
+
+/* ---- The whole ---- */
+
 static tfckpt_status fill_view(rescue *job, tfckpt_error *err) {
   const tfckpt_source *source = job->own.source, *spare = job->spare.source;
   for (size_t i = 0; i < source->damage.count; i++)
@@ -271,6 +331,7 @@ static tfckpt_status fill_view(rescue *job, tfckpt_error *err) {
   size_t kept = job->view->entries.count;
   if (!kept && (job->lost || source->damage.count))
     return tfckpt_fail(err, TFCKPT_CORRUPT, "%s: no tensor is intact", source->path);
+  if (lacks_graph(job)) TFCKPT_TRY(rebuild_graph(job, err));
   tfckpt_note(job->run, "%s: %zu intact, %zu replaced, %zu lost%s", source->path,
               kept - job->replaced, job->replaced, job->lost,
               source->checksummed ? "" : "; without checksums, changed values go unnoticed");

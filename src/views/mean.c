@@ -199,6 +199,17 @@ static tfckpt_status admit(tfckpt_source *view, tfckpt_source *source, tfckpt_so
   return st;
 }
 
+/* A shell pattern such as ckpt-* gives a checkpoint once for each of its files. */
+static void note_repeats(tfckpt_source *const *sources, size_t count, const tfckpt_run *run) {
+  for (size_t i = 1; i < count; i++) {
+    if (!strcmp(sources[i]->path, "<memory>") ||
+        strcmp(sources[i]->path, sources[i - 1]->path) != 0)
+      continue;
+    tfckpt_note(run, "%s is given more than once, and counts each time", sources[i]->path);
+    return;
+  }
+}
+
 /* ---- Building the view ---- */
 
 static tfckpt_status collect_terms(tfckpt_source *view, tfckpt_source *const *sources, size_t count,
@@ -231,6 +242,10 @@ static tfckpt_status add_tensors(tfckpt_source *view, tfckpt_source *last, mean 
     from->compute = read_mean;
     from->same_box = true;
     from->state = all;
+    /* Beside a chunk lie that of one input and the sums, and an arena may take as much again. */
+    size_t size = tfckpt_dtype_size(tfckpt_dtype_part(entry->tensor.dtype));
+    view->working_chunks =
+        TFCKPT_MAX(view->working_chunks, 2 * (uint32_t)(1 + sizeof(double) / size));
     for (size_t j = 0; j < all->count; j++)
       tfckpt_entry_keep_step(entry, tfckpt_tensor_at(all->terms[j].source, i));
   }
@@ -244,6 +259,7 @@ tfckpt_status tfckpt_average(tfckpt_source *const *sources, size_t count,
   if (!count) return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "there is nothing to average");
   tfckpt_source *view, *last = sources[count - 1];
   TFCKPT_TRY(tfckpt_view_new(last, &view, err));
+  if (options) note_repeats(sources, count, options->run);
   mean *all = TFCKPT_NEW(&view->arena, mean, 1);
   tfckpt_status st =
       all ? collect_terms(view, sources, count, options ? options : &DEFAULTS, all, err)

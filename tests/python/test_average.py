@@ -120,9 +120,18 @@ def test_a_damaged_input_publishes_nothing(tmp_path):
     assert not list(tmp_path.glob("mean*"))
 
 
-def test_memory_does_not_grow_with_the_count(tmp_path):
+def test_memory_grows_with_neither_inputs_nor_threads(tmp_path):
     for i in range(2):
         tfckpt.save({"x": np.full(2**21, i, np.float32)}, tmp_path / str(i))
     paths = [tmp_path / str(i % 2) for i in range(200)]
     assert peak_memory(COMMAND, "average", *paths, "-o", tmp_path / "mean") < 64e6
     assert (tfckpt.load(tmp_path / "mean")["x"] == 0.5).all()
+
+    tfckpt.save({"x": np.ones(2**25, "bfloat16")}, tmp_path / "narrow")
+    paths = [tmp_path / "narrow"] * 2
+    assert peak_memory(COMMAND, "average", *paths, "-o", tmp_path / "two", "--threads", 64) < 64e6
+
+
+def test_a_checkpoint_given_twice_is_noted(tmp_path):
+    tfckpt.save({"x": np.ones(2)}, tmp_path / "a")
+    assert "more than once" in cli("average", *tmp_path.glob("a.*"), "-o", tmp_path / "mean").stderr

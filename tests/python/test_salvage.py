@@ -1,5 +1,6 @@
 """Rescuing damaged files that TensorFlow wrote, for TensorFlow to restore."""
 
+import importlib
 import os
 from pathlib import Path
 
@@ -120,6 +121,54 @@ def test_a_rescued_tf2_checkpoint_restores(tf, tmp_path):
     b = tf.Variable(np.zeros(100, np.float32))
     tf.train.Checkpoint(b=b).read(str(tmp_path / "rescued")).assert_consumed()
     assert b[0] == 1
+
+
+def test_a_lost_object_graph_is_rebuilt(tf, tmp_path):
+    def program():
+        objects = {"a.b/c": tf.Variable([1.0, 2.0]), "list": [tf.Variable(3.0), tf.Variable(4.0)]}
+        table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
+        optimizer = tf.compat.v1.train.AdamOptimizer(0.1)
+        return tf.train.Checkpoint(model=objects, table=table, optimizer=optimizer)
+
+    def train(objects):
+        weights = [objects.model["a.b/c"], *objects.model["list"]]
+        objects.optimizer.apply_gradients([(weight * weight, weight) for weight in weights])
+        return np.hstack(weights).tolist()
+
+    trained, fresh = program(), program()
+    trained.table.insert(["seven"], tf.constant([7], tf.int64))
+    train(trained)
+    model = trained.write(str(tmp_path / "model"))
+    os.truncate(model + DATA, os.path.getsize(model + DATA) - 100)
+    notes = cli("convert", model, "-o", tmp_path / "rescued", "--skip-damaged").stderr
+    assert "rebuilt the object graph" in notes and "1 lost" in notes
+
+    status = fresh.read(str(tmp_path / "rescued"))
+    assert train(fresh) == train(trained)
+    assert fresh.table.lookup(tf.constant("seven")) == 7
+    status.assert_consumed()
+
+
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_keras_restores_from_a_rebuilt_graph(tf, tmp_path, package):
+    keras, data = importlib.import_module(package), np.eye(4, dtype=np.float32)
+
+    def program():
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3), keras.layers.Dense(4)])
+        model.compile(keras.optimizers.Adam(), "mse", run_eagerly=True)
+        model.train_on_batch(data, data)
+        return tf.train.Checkpoint(model=model, optimizer=model.optimizer)
+
+    trained, fresh = program(), program()
+    model = trained.write(str(tmp_path / "model"))
+    os.truncate(model + DATA, os.path.getsize(model + DATA) - 100)
+    tfckpt.convert(model, tmp_path / "rescued", skip_damaged=True)
+    fresh.read(str(tmp_path / "rescued")).expect_partial()
+    np.testing.assert_array_equal(fresh.model(data), trained.model(data))
+
+    tfckpt.convert(model, tmp_path / "weights", skip_damaged=True, drop_optimizer=True)
+    kept = [array.tolist() for array in tfckpt.load(tmp_path / "weights").values()]
+    assert all(weight.tolist() in kept for weight in trained.model.get_weights())
 
 
 def harm(path, how):
