@@ -1,7 +1,6 @@
-/* A deflated member as a file. Reading on from the last read costs only those bytes; going back
- * means starting again. Once that has cost as much as the whole member, as it soon does in a
- * transpose, the member is inflated into a temporary file, so no order of reads takes quadratic
- * time and none takes memory. */
+/* A deflated member as a file. Reading on from the last read costs only those bytes; any other read
+ * must inflate all that lies before it. After a few of those, as in a transpose, the member is
+ * inflated into a temporary file, so no order of reads takes quadratic time or much memory. */
 #include <fcntl.h>
 #include <isa-l/igzip_lib.h>
 #include <limits.h>
@@ -11,6 +10,7 @@
 #include "formats/npz/npz.h"
 
 #define STEP (256 * TFCKPT_KIB)
+#define MOST_JUMPS 3
 #define LEAST_INPUT 512 /* ISA-L inflates all it is given, and opening needs only a header */
 
 typedef struct stream {
@@ -26,9 +26,8 @@ typedef struct inflated {
   tfckpt_spill *spill;
   pthread_mutex_t lock; /* guards the rest */
   stream *stream;       /* NULL when at rest */
-  uint64_t wasted;      /* bytes that were inflated only to get past them */
+  unsigned jumps;       /* reads that did not go on from the last */
   uint64_t spill_offset;
-  bool tried_spilling;
   bool spilled;
 } inflated;
 
@@ -87,7 +86,6 @@ static tfckpt_status pass_over(inflated *member, uint64_t offset, tfckpt_output 
   if (at == offset) return TFCKPT_OK;
   uint8_t *buffer = malloc(TFCKPT_MIN(offset - at, STEP));
   tfckpt_status st = buffer ? TFCKPT_OK : tfckpt_no_memory(err);
-  member->wasted += offset - at;
   for (; !st && at < offset; at += STEP) {
     size_t size = TFCKPT_MIN(offset - at, STEP);
     st = tfckpt_watch_poll(err);
@@ -118,7 +116,6 @@ void tfckpt_spill_close(tfckpt_spill *spill) {
 /* If it fails, reads go on the slow way, and meet any damage for themselves. */
 static void try_to_spill(inflated *member) {
   tfckpt_output output = {.path = "", .final_path = "", .fd = spill_descriptor(member->spill)};
-  member->tried_spilling = true;
   if (output.fd < 0) return;
   member->spill_offset = atomic_fetch_add(&member->spill->size, member->file.size);
   member->spilled = !pass_over(member, member->file.size, &output, NULL);
@@ -151,8 +148,8 @@ static tfckpt_status read_inflated(tfckpt_file *file, uint64_t offset, size_t si
                                    tfckpt_error *err) {
   inflated *member = (inflated *)file;
   pthread_mutex_lock(&member->lock);
-  if (!member->tried_spilling && file->size > STEP && member->wasted > file->size)
-    try_to_spill(member);
+  bool jumps = offset > STEP && (!member->stream || member->stream->position != offset);
+  if (jumps && member->jumps <= MOST_JUMPS && member->jumps++ == MOST_JUMPS) try_to_spill(member);
   bool spilled = member->spilled;
   tfckpt_status st = spilled ? TFCKPT_OK : read_stream(member, offset, size, out, err);
   pthread_mutex_unlock(&member->lock);
