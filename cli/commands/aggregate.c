@@ -99,7 +99,7 @@ const cli_command cli_command_aggregate = {
         "A REPORT is a checkpoint in any format, a folder of them, or a state written with "
         "--partial. Every tensor must be matched by an option, or excluded. A report with a NaN or "
         "an infinity, a weight that is not positive, or other tensors than the rest is bad.",
-    .groups = CLI_OPEN | CLI_SELECT | CLI_WRITE | CLI_JSON,
+    .groups = CLI_OPEN | CLI_SELECT | CLI_WRITE | CLI_JSON | CLI_PART,
     .options = OPTIONS,
     .examples =
         (const cli_example[]){

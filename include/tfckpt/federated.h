@@ -105,7 +105,10 @@ TFCKPT_API tfckpt_status tfckpt_aggregator_add_all(tfckpt_aggregator *aggregator
                                                    tfckpt_error *err);
 
 /* The same, and then writes the result or, if `partial`, the state to `options->output`, which it
- * checks first. Gives what it wrote in `*written`, unless that is NULL. */
+ * checks first. Gives what it wrote in `*written`, unless that is NULL.
+ *
+ * With `write->part`, a new aggregator takes one share of the reports, and writes its state as a
+ * part (see parts.h). Joining the parts finishes the job. */
 TFCKPT_API tfckpt_status tfckpt_aggregate(tfckpt_aggregator *aggregator,
                                           const tfckpt_report *reports, size_t count,
                                           const tfckpt_aggregate_options *options, bool partial,

@@ -51,6 +51,8 @@ void tfckpt_append_candidates(tfckpt_opening *opening, const char *folder, tfckp
 
 /* ---- parts.c ---- */
 
+#define TFCKPT_PART_SUFFIX ".part"
+
 char *tfckpt_part_path(tfckpt_arena *arena, const char *prefix, uint32_t index, uint32_t count);
 
 /* Whether a file is the index of a part of `target`, or with NULL of anything; and of how many. */

@@ -4,10 +4,9 @@
 #include "formats/locate.h"
 #include "formats/tf_v2/tf_v2.h"
 
-#define PART_SUFFIX ".part"
-
 char *tfckpt_part_path(tfckpt_arena *arena, const char *prefix, uint32_t index, uint32_t count) {
-  return tfckpt_arena_printf(arena, "%s" PART_SUFFIX TFCKPT_SHARD_FORMAT, prefix, index, count);
+  return tfckpt_arena_printf(arena, "%s" TFCKPT_PART_SUFFIX TFCKPT_SHARD_FORMAT, prefix, index,
+                             count);
 }
 
 bool tfckpt_is_part_index(const char *name, const char *target, uint32_t *count) {
@@ -15,9 +14,9 @@ bool tfckpt_is_part_index(const char *name, const char *target, uint32_t *count)
   tfckpt_shard_name part;
   if (!tfckpt_ends_with(text, TFCKPT_INDEX_SUFFIX)) return false;
   text.size -= strlen(TFCKPT_INDEX_SUFFIX);
-  if (!tfckpt_shard_name_parse(text, &part) || !tfckpt_ends_with(part.stem, PART_SUFFIX))
+  if (!tfckpt_shard_name_parse(text, &part) || !tfckpt_ends_with(part.stem, TFCKPT_PART_SUFFIX))
     return false;
-  part.stem.size -= strlen(PART_SUFFIX);
+  part.stem.size -= strlen(TFCKPT_PART_SUFFIX);
   *count = part.count;
   return !target || tfckpt_bytes_equal(part.stem, tfckpt_text(target));
 }

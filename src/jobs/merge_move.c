@@ -102,22 +102,30 @@ static tfckpt_status remove_input(moving *job, size_t index, tfckpt_error *err) 
   return TFCKPT_OK;
 }
 
-static tfckpt_status move(moving *job, tfckpt_error *err) {
+static tfckpt_status relink(moving *job, tfckpt_error *err) {
   const tfckpt_write_options *options = &job->target.sink.options;
   if (options->format != TFCKPT_FORMAT_TF_V2 || options->shards || options->max_shard_size)
     return tfckpt_fail(
         err, TFCKPT_INVALID_ARGUMENT,
         "--move keeps the data files as they are, so the target is tf-v2 with their shards");
-  if (!(job->indexes = TFCKPT_NEW(&job->target.sink.arena, struct stat, job->input_count)))
-    return tfckpt_no_memory(err);
-  for (size_t i = 0; i < job->input_count; i++) TFCKPT_TRY(check_input(job, i, err));
-  TFCKPT_TRY(tfckpt_union(job->inputs, job->input_count, &job->merged, err));
   TFCKPT_TRY(tfckpt_target_admit(&job->target, job->merged, err));
   TFCKPT_TRY(plan(job, err));
   TFCKPT_TRY(tfckpt_target_claim(&job->target, job->merged, err));
   if (options->dry_run) return TFCKPT_OK;
   TFCKPT_TRY(stage(job, err));
-  TFCKPT_TRY(tfckpt_target_commit(&job->target, err));
+  return tfckpt_target_commit(&job->target, err);
+}
+
+static tfckpt_status move(moving *job, tfckpt_error *err) {
+  const tfckpt_write_options *options = &job->target.sink.options;
+  if (!(job->indexes = TFCKPT_NEW(&job->target.sink.arena, struct stat, job->input_count)))
+    return tfckpt_no_memory(err);
+  for (size_t i = 0; i < job->input_count; i++) TFCKPT_TRY(check_input(job, i, err));
+  TFCKPT_TRY(tfckpt_union(job->inputs, job->input_count, &job->merged, err));
+  /* The parts of an aggregate give new values, which have no files yet to be moved. */
+  TFCKPT_TRY(job->merged->inputs.count ? relink(job, err)
+                                       : tfckpt_write(job->merged, job->target.path, options, err));
+  if (options->dry_run) return TFCKPT_OK;
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < job->input_count; i++) st = remove_input(job, i, err);
   return tfckpt_context(err, st, "%s is complete, but some inputs remain", job->target.path);

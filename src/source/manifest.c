@@ -10,6 +10,10 @@ void tfckpt_manifest_put(tfckpt_buffer *out, const tfckpt_manifest *manifest) {
   tfckpt_put_number(out, 3, manifest->count);
   tfckpt_put_number(out, 4, manifest->job);
   tfckpt_put_number(out, 5, manifest->kind);
+  tfckpt_put_number_unless_zero(out, 7, manifest->min_clients);
+  tfckpt_put_number_unless_zero(out, 8, manifest->max_groups);
+  tfckpt_put_number_unless_zero(out, 9, manifest->wide);
+  tfckpt_put_number_unless_zero(out, 10, manifest->partial);
 }
 
 /* Collects the number fields of a message by their field numbers. */
@@ -22,7 +26,7 @@ static bool read_numbers(tfckpt_bytes message, uint64_t *numbers, size_t count) 
 }
 
 tfckpt_status tfckpt_manifest_parse(tfckpt_bytes message, tfckpt_manifest *out, tfckpt_error *err) {
-  uint64_t fields[6] = {0};
+  uint64_t fields[11] = {0};
   bool sound = read_numbers(message, fields, TFCKPT_COUNT(fields));
   if (sound && fields[1] > VERSION)
     return tfckpt_fail(err, TFCKPT_UNSUPPORTED,
@@ -31,8 +35,9 @@ tfckpt_status tfckpt_manifest_parse(tfckpt_bytes message, tfckpt_manifest *out, 
   if (!sound || fields[2] >= fields[3] || fields[3] > UINT32_MAX ||
       fields[5] > TFCKPT_PART_OF_AGGREGATE)
     return tfckpt_fail(err, TFCKPT_CORRUPT, "its record of which part it is is malformed");
-  *out = (tfckpt_manifest){(uint32_t)fields[2], (uint32_t)fields[3], fields[4],
-                           (tfckpt_part_kind)fields[5]};
+  *out = (tfckpt_manifest){
+      (uint32_t)fields[2], (uint32_t)fields[3], fields[4], (tfckpt_part_kind)fields[5],
+      fields[7],           fields[8],           fields[9], fields[10]};
   return TFCKPT_OK;
 }
 

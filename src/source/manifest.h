@@ -4,6 +4,7 @@
  *     1 version (1)   2 index   3 count   4 job   5 kind
  *     6 tally, repeated: 1 id, 2 size, 3 expected crc, 4 crc, 5 cover, 6 the framing's cover,
  *                        7 file, 8 tensor
+ *     for an aggregate: 7 min clients   8 max groups   9 wide   10 partial
  *
  * A tally is a tfckpt_crc_share. Its numbers, the expected one too, leave the framing out. */
 #ifndef TFCKPT_SOURCE_MANIFEST_H
@@ -17,6 +18,8 @@ typedef struct tfckpt_manifest {
   uint32_t index, count;
   uint64_t job; /* a hash of all that decides the result */
   tfckpt_part_kind kind;
+  uint64_t min_clients, max_groups; /* these four say how the join finishes an aggregate */
+  bool wide, partial;
 } tfckpt_manifest;
 
 void tfckpt_manifest_put(tfckpt_buffer *out, const tfckpt_manifest *manifest);

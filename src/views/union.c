@@ -1,9 +1,7 @@
 /* A view of all the tensors and slices of several sources. */
 #include "views/union.h"
 
-#include "source/manifest.h"
 #include "source/view.h"
-#include "tfckpt/write.h"
 
 static tfckpt_status assemble(const tfckpt_derivation *from, const tfckpt_request *request,
                               tfckpt_lane *lane, tfckpt_error *err) {
@@ -75,11 +73,8 @@ static tfckpt_status derive(tfckpt_source *view, tfckpt_entry *entry, tfckpt_err
   return TFCKPT_OK;
 }
 
-tfckpt_status tfckpt_union(tfckpt_source *const *sources, size_t count, tfckpt_source **out,
-                           tfckpt_error *err) {
-  if (!count) return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "there is nothing to merge");
-  tfckpt_manifest job;
-  TFCKPT_TRY(tfckpt_parts_check(sources, count, &job, err));
+tfckpt_status tfckpt_view_union(tfckpt_source *const *sources, size_t count, tfckpt_source **out,
+                                tfckpt_error *err) {
   tfckpt_source *view;
   TFCKPT_TRY(tfckpt_view_new_empty("the merged checkpoints", &view, err));
   view->format = sources[0]->format;
@@ -87,7 +82,6 @@ tfckpt_status tfckpt_union(tfckpt_source *const *sources, size_t count, tfckpt_s
   view->checksummed = true;
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < count; i++) st = add_input(view, sources[i], err);
-  if (job.count) view->unjoined = NULL;
   if (!st) st = tfckpt_source_finish(view, err);
   if (!st) st = tfckpt_source_check_overlaps(view, err);
   if (st == TFCKPT_INVALID_ARGUMENT) tfckpt_error_prefix(err, "the checkpoints clash");

@@ -10,4 +10,8 @@ typedef struct tfckpt_member {
   const tfckpt_stored_slice *slice;
 } tfckpt_member;
 
+/* tfckpt_union of one source or more, which takes no notice of parts. */
+tfckpt_status tfckpt_view_union(tfckpt_source *const *sources, size_t count, tfckpt_source **out,
+                                tfckpt_error *err);
+
 #endif

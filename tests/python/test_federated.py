@@ -540,3 +540,35 @@ def test_memory_does_not_grow_with_the_clients(tmp_path):
         options = ["--mean=w", "--group-by=key", "--threads=2"]
         peaks.append(peak_memory(COMMAND, "aggregate", folder, "-o", folder / "out", *options))
     assert peaks[1] < peaks[0] + 4_000_000
+
+
+@pytest.mark.parametrize("count", [1, 3, 9])
+def test_parts_join_to_what_one_process_gives(tmp_path, count):
+    folder = write_reports(tmp_path / "in", [b"junk", *(columns(i, 50 * i) for i in range(6))])
+    options = ["--group-by=city,day", "--sum=.", "--wide", "--skip-bad"]
+    cli("aggregate", folder, "-o", tmp_path / "alone", *options)
+    out = folder / "out"
+    told = [
+        cli_json("aggregate", folder, "-o", out, *options, f"--part={i}/{count}")
+        for i in reversed(range(count))
+    ]
+    assert [sum(part[key] for part in told) for key in ("counted", "skipped")] == [6, 1]
+    assert cli_json("aggregate", folder, "-o", out, *options, f"--part=0/{count}") == told[-1]
+    one = next(folder.glob("*.index"))
+    assert "only one part" in cli("aggregate", one, "-o", tmp_path / "x", status=2).stderr
+    joined = cli("merge", out, "-o", tmp_path / "joined.npz", "--move")
+    assert "counted 6 reports" in joined.stderr
+    assert not list(folder.glob("out*"))
+    cli("diff", tmp_path / "alone", tmp_path / "joined.npz")
+
+
+def test_the_join_keeps_to_the_options_of_the_parts(tmp_path):
+    folder = write_reports(tmp_path / "in", numbered(3))
+    for i in range(2):
+        for name, option in ("few", "--min-clients=4"), ("state", "--partial"):
+            cli("aggregate", folder, "-o", tmp_path / name, "--sum=n", option, f"--part={i}/2")
+    refused = cli("merge", tmp_path / "few", "-o", tmp_path / "few", "--move", status=2)
+    assert "3 clients were counted" in refused.stderr
+    assert len(list(tmp_path.glob("few*.index"))) == 2
+    cli("merge", tmp_path / "state", "-o", tmp_path / "state", "--move")
+    assert Aggregator.load(tmp_path / "state").result()["n"] == 6

@@ -8,7 +8,7 @@
 #include "base/pattern.h"
 #include "jobs/aggregate/groups.h"
 #include "jobs/aggregate/totals.h"
-#include "source/source.h"
+#include "source/manifest.h"
 #include "tfckpt/federated.h"
 
 typedef enum tfckpt_use {
@@ -132,6 +132,10 @@ tfckpt_status tfckpt_aggregator_commit(tfckpt_aggregator *aggregator,
                                        tfckpt_workspace *workspace, const tfckpt_run *run,
                                        tfckpt_error *err);
 
+/* Describes, reads and commits a report or a state, whichever it is; or only fixes the terms. */
+tfckpt_status tfckpt_aggregator_take_in(tfckpt_aggregator *aggregator, tfckpt_source *source,
+                                        bool only_terms, const tfckpt_run *run, tfckpt_error *err);
+
 /* ---- contribution.c. The messages of these name the source. ---- */
 
 /* Describes a report or a state from its catalogue. The result lasts as long as the workspace. */
@@ -150,7 +154,12 @@ tfckpt_status tfckpt_terms_compare(tfckpt_terms expected, tfckpt_terms given, tf
 /* ---- state.c: the saved form ---- */
 
 bool tfckpt_is_aggregator_state(const tfckpt_source *source);
-tfckpt_status tfckpt_refuse_state(const tfckpt_source *source, tfckpt_error *err);
+
+/* Refuses one part of a job, and a state unless it is allowed. */
+tfckpt_status tfckpt_aggregator_screen(const tfckpt_source *source, bool may_be_state,
+                                       tfckpt_error *err);
+
+tfckpt_status tfckpt_state_clients(tfckpt_source *source, uint64_t *clients, tfckpt_error *err);
 
 /* Reads the header, and lists the terms, unsorted, in `out`, which has room for them. */
 tfckpt_status tfckpt_state_describe(tfckpt_source *source, tfckpt_contribution *out,
@@ -177,5 +186,27 @@ typedef struct tfckpt_report_list {
 tfckpt_status tfckpt_reports_expand(const tfckpt_report *reports, size_t count,
                                     const tfckpt_aggregate_options *options,
                                     tfckpt_report_list *out, tfckpt_error *err);
+void tfckpt_report_list_free(tfckpt_report_list *list);
+
+/* ---- many.c ---- */
+
+/* tfckpt_aggregator_add_all, for the listed reports from `first` up to `end`. */
+tfckpt_status tfckpt_aggregator_add_range(tfckpt_aggregator *aggregator,
+                                          const tfckpt_report_list *list, size_t first, size_t end,
+                                          const tfckpt_aggregate_options *options,
+                                          tfckpt_aggregate_counts *counts, tfckpt_error *err);
+
+/* ---- parts.c ---- */
+
+/* tfckpt_aggregate, for write options that have a part. */
+tfckpt_status tfckpt_aggregate_part(tfckpt_aggregator *aggregator, const tfckpt_report *reports,
+                                    size_t count, const tfckpt_aggregate_options *options,
+                                    bool partial, const tfckpt_write_options *write,
+                                    tfckpt_aggregate_counts *counts, tfckpt_source **written,
+                                    tfckpt_error *err);
+
+/* Finishes an aggregate from all of its parts, given in any order. */
+tfckpt_status tfckpt_aggregate_join(tfckpt_source *const *parts, const tfckpt_manifest *job,
+                                    tfckpt_source **out, tfckpt_error *err);
 
 #endif

@@ -10,7 +10,8 @@ enum { RUN = 1 << 16, RUNS_PER_THREAD = 8 };
 
 tfckpt_status tfckpt_aggregator_new(const tfckpt_aggregator_options *options,
                                     tfckpt_aggregator **out, tfckpt_error *err) {
-  if (!options) options = &(tfckpt_aggregator_options){0};
+  static const tfckpt_aggregator_options DEFAULTS = {0};
+  if (!options) options = &DEFAULTS;
   tfckpt_aggregator *aggregator = malloc(sizeof *aggregator);
   if (!aggregator) return tfckpt_no_memory(err);
   uint64_t size = options->max_report_size, groups = options->max_groups;
@@ -249,8 +250,8 @@ tfckpt_status tfckpt_aggregator_commit(tfckpt_aggregator *aggregator,
 
 /* ---- One source at a time ---- */
 
-static tfckpt_status take_in(tfckpt_aggregator *aggregator, tfckpt_source *source, bool only_terms,
-                             const tfckpt_run *run, tfckpt_error *err) {
+tfckpt_status tfckpt_aggregator_take_in(tfckpt_aggregator *aggregator, tfckpt_source *source,
+                                        bool only_terms, const tfckpt_run *run, tfckpt_error *err) {
   tfckpt_contribution given;
   tfckpt_workspace *workspace = tfckpt_workspace_take(aggregator);
   if (!workspace) return tfckpt_no_memory(err);
@@ -265,13 +266,13 @@ static tfckpt_status take_in(tfckpt_aggregator *aggregator, tfckpt_source *sourc
 
 tfckpt_status tfckpt_aggregator_expect(tfckpt_aggregator *aggregator, tfckpt_source *example,
                                        tfckpt_error *err) {
-  return take_in(aggregator, example, true, NULL, err);
+  return tfckpt_aggregator_take_in(aggregator, example, true, NULL, err);
 }
 
 tfckpt_status tfckpt_aggregator_add(tfckpt_aggregator *aggregator, tfckpt_source *report,
                                     const tfckpt_run *run, tfckpt_error *err) {
-  TFCKPT_TRY(tfckpt_refuse_state(report, err));
-  return take_in(aggregator, report, false, run, err);
+  TFCKPT_TRY(tfckpt_aggregator_screen(report, false, err));
+  return tfckpt_aggregator_take_in(aggregator, report, false, run, err);
 }
 
 tfckpt_status tfckpt_aggregator_add_memory(tfckpt_aggregator *aggregator, const void *data,
@@ -288,7 +289,8 @@ tfckpt_status tfckpt_aggregator_merge(tfckpt_aggregator *aggregator, tfckpt_sour
   if (!tfckpt_is_aggregator_state(state))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s is not an aggregator's saved state",
                        state->path);
-  return take_in(aggregator, state, false, run, err);
+  TFCKPT_TRY(tfckpt_aggregator_screen(state, true, err));
+  return tfckpt_aggregator_take_in(aggregator, state, false, run, err);
 }
 
 uint64_t tfckpt_aggregator_clients(tfckpt_aggregator *aggregator) {

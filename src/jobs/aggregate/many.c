@@ -5,9 +5,10 @@
 #include "source/pass.h"
 #include "storage/path.h"
 
-#define RUN_BYTES TFCKPT_MIB            /* a run holds about this much, so that turns are few */
-#define MEMORY_BUDGET (64 * TFCKPT_MIB) /* for the runs of all threads, unless one report is more \
-                                         */
+#define RUN_BYTES TFCKPT_MIB /* a run holds about this much, so that turns are few */
+#define MEMORY_BUDGET                                                         \
+  (64 * TFCKPT_MIB) /* for the runs of all threads, unless one report is more \
+                     */
 enum { LONGEST_RUN = 64, VOTERS = 15 };
 
 typedef struct gathering {
@@ -49,7 +50,7 @@ static tfckpt_status open_report(const gathering *job, size_t index, tfckpt_sour
   else
     TFCKPT_TRY(
         tfckpt_open_memory(report->contents.data, report->contents.size, &options, out, err));
-  return job->reports[index].may_be_state ? TFCKPT_OK : tfckpt_refuse_state(*out, err);
+  return tfckpt_aggregator_screen(*out, job->reports[index].may_be_state, err);
 }
 
 static tfckpt_status stage(const gathering *job, size_t index, bool with_values,
@@ -63,7 +64,8 @@ static tfckpt_status stage(const gathering *job, size_t index, bool with_values,
   return st;
 }
 
-/* An odd first report must not get all the others skipped, so the commonest terms win. */
+/* An odd first report must not get all the others skipped, so the commonest terms win. The
+ * voters are the same for every part of a job. */
 static tfckpt_status vote(const gathering *job, tfckpt_error *err) {
   tfckpt_contribution voters[VOTERS];
   tfckpt_workspace *workspace = tfckpt_workspace_take(job->aggregator);
@@ -187,13 +189,12 @@ static tfckpt_status take_range(gathering *job, size_t first, size_t end, unsign
                          err);
 }
 
-static tfckpt_status gather(gathering *job, tfckpt_error *err) {
+static tfckpt_status gather(gathering *job, size_t next, size_t end, tfckpt_error *err) {
   if (job->options.skip_bad && !job->aggregator->is_fixed) TFCKPT_TRY(vote(job, err));
   /* Until a report has been counted, neither the terms nor the sizes are known. */
-  size_t next = 0;
-  for (; next < job->count && !job->typical_bytes; next++)
+  for (; next < end && !job->typical_bytes; next++)
     TFCKPT_TRY(take_range(job, next, next + 1, 1, err));
-  if (next == job->count) return TFCKPT_OK;
+  if (next == end) return TFCKPT_OK;
 
   const char *path = job->reports[next].report.path;
   bool distant = job->options.open.storage || (path && tfckpt_path_is_url(path));
@@ -203,31 +204,41 @@ static tfckpt_status gather(gathering *job, tfckpt_error *err) {
   job->inner.threads = allowed / threads;
   job->run_length =
       distant ? 1 : TFCKPT_MAX(1, TFCKPT_MIN(RUN_BYTES / job->typical_bytes, LONGEST_RUN));
-  return take_range(job, next, job->count, threads, err);
+  return take_range(job, next, end, threads, err);
+}
+
+tfckpt_status tfckpt_aggregator_add_range(tfckpt_aggregator *aggregator,
+                                          const tfckpt_report_list *list, size_t first, size_t end,
+                                          const tfckpt_aggregate_options *options,
+                                          tfckpt_aggregate_counts *counts, tfckpt_error *err) {
+  gathering job = {.aggregator = aggregator,
+                   .reports = list->reports.items,
+                   .count = list->reports.count,
+                   .options = *options,
+                   .inner.threads = options->open.run ? options->open.run->threads : 0,
+                   .run_length = 1,
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .turn = first,
+                   .failed_at = SIZE_MAX,
+                   .turned = PTHREAD_COND_INITIALIZER};
+  tfckpt_pass_begin(&job.pass, options->open.run);
+  tfckpt_status st = gather(&job, first, end, err);
+  give_notes(&job);
+  tfckpt_buffer_free(&job.notes);
+  *counts = job.counts;
+  return tfckpt_pass_end(&job.pass, st, err);
 }
 
 tfckpt_status tfckpt_aggregator_add_all(tfckpt_aggregator *aggregator, const tfckpt_report *reports,
                                         size_t count, const tfckpt_aggregate_options *options,
                                         tfckpt_aggregate_counts *counts, tfckpt_error *err) {
-  gathering job = {.aggregator = aggregator,
-                   .run_length = 1,
-                   .failed_at = SIZE_MAX,
-                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                   .turned = PTHREAD_COND_INITIALIZER};
+  const tfckpt_aggregate_options given = options ? *options : (tfckpt_aggregate_options){0};
   tfckpt_report_list list = {0};
-  if (options) job.options = *options;
-  if (job.options.open.run) job.inner.threads = job.options.open.run->threads;
-  tfckpt_pass_begin(&job.pass, job.options.open.run);
-  tfckpt_status st = tfckpt_reports_expand(reports, count, &job.options, &list, err);
-  job.reports = list.reports.items;
-  job.count = list.reports.count;
-  if (!st) st = gather(&job, err);
-  give_notes(&job);
-  st = tfckpt_pass_end(&job.pass, st, err);
-  *counts = job.counts;
-  tfckpt_buffer_free(&job.notes);
-  free(list.reports.items);
-  tfckpt_arena_free(&list.arena);
+  *counts = (tfckpt_aggregate_counts){0};
+  tfckpt_status st = tfckpt_reports_expand(reports, count, &given, &list, err);
+  if (!st)
+    st = tfckpt_aggregator_add_range(aggregator, &list, 0, list.reports.count, &given, counts, err);
+  tfckpt_report_list_free(&list);
   return st;
 }
 
@@ -250,6 +261,10 @@ tfckpt_status tfckpt_aggregate(tfckpt_aggregator *aggregator, const tfckpt_repor
   const char *output = options ? options->output : NULL;
   tfckpt_source *source;
   *counts = (tfckpt_aggregate_counts){0};
+  if (!output) return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "the options name no output");
+  if (write && write->part)
+    return tfckpt_aggregate_part(aggregator, reports, count, options, partial, write, counts,
+                                 written, err);
   TFCKPT_TRY(check_output(output, write, err));
   TFCKPT_TRY(tfckpt_aggregator_add_all(aggregator, reports, count, options, counts, err));
   TFCKPT_TRY(

@@ -61,11 +61,20 @@ static tfckpt_status leave_out_output(const expanding *job, const char *path, tf
   return TFCKPT_OK;
 }
 
+static bool is_part_of_output(const expanding *job, const char *identity) {
+  if (!job->output || !tfckpt_starts_with(tfckpt_text(identity), job->output)) return false;
+  tfckpt_bytes rest = tfckpt_text(identity + strlen(job->output));
+  tfckpt_shard_name part;
+  return tfckpt_bytes_equal(tfckpt_shard_name_parse(rest, &part) ? part.stem : rest,
+                            tfckpt_text(TFCKPT_PART_SUFFIX));
+}
+
 static tfckpt_status add_path(expanding *job, const char *path, bool named, tfckpt_error *err) {
   const char *identity = identity_of(job, path);
   if (!identity) return tfckpt_no_memory(err);
   if (job->output && !strcmp(identity, job->output))
     return named ? leave_out_output(job, path, err) : TFCKPT_OK;
+  if (is_part_of_output(job, identity)) return TFCKPT_OK;
   size_t next = job->out->reports.count;
   const size_t *first = tfckpt_map_insert(&job->seen, tfckpt_text(identity), next);
   if (!first) return tfckpt_no_memory(err);
@@ -154,4 +163,9 @@ tfckpt_status tfckpt_reports_expand(const tfckpt_report *reports, size_t count,
   tfckpt_map_free(&job.seen);
   tfckpt_arena_free(&job.arena);
   return st;
+}
+
+void tfckpt_report_list_free(tfckpt_report_list *list) {
+  free(list->reports.items);
+  tfckpt_arena_free(&list->arena);
 }

@@ -12,8 +12,13 @@ bool tfckpt_is_aggregator_state(const tfckpt_source *source) {
   return tfckpt_lookup(source, tfckpt_text(HEADER));
 }
 
-tfckpt_status tfckpt_refuse_state(const tfckpt_source *source, tfckpt_error *err) {
-  if (!tfckpt_is_aggregator_state(source)) return TFCKPT_OK;
+tfckpt_status tfckpt_aggregator_screen(const tfckpt_source *source, bool may_be_state,
+                                       tfckpt_error *err) {
+  if (source->unjoined)
+    return tfckpt_fail(err, TFCKPT_INCOMPLETE,
+                       "%s is only one part of a job; merge joins it with the others",
+                       source->unjoined);
+  if (may_be_state || !tfckpt_is_aggregator_state(source)) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                      "%s is an aggregator's saved state, not a client's report; if you trust it, "
                      "merge it, or name it as an input",
@@ -75,7 +80,7 @@ static bool undress(const tfckpt_tensor *tensor, tfckpt_term *out) {
   return tensor->dtype == tfckpt_total_dtype(out->dtype);
 }
 
-static tfckpt_status read_header(tfckpt_source *source, uint64_t *clients, tfckpt_error *err) {
+tfckpt_status tfckpt_state_clients(tfckpt_source *source, uint64_t *clients, tfckpt_error *err) {
   int64_t header[HEADER_SIZE];
   /* A later version may have a longer header, which starts the same. */
   TFCKPT_TRY(tfckpt_blame_file(
@@ -93,7 +98,7 @@ static tfckpt_status read_header(tfckpt_source *source, uint64_t *clients, tfckp
 tfckpt_status tfckpt_state_describe(tfckpt_source *source, tfckpt_contribution *out,
                                     tfckpt_error *err) {
   size_t uses[TFCKPT_USES] = {0};
-  TFCKPT_TRY(read_header(source, &out->clients, err));
+  TFCKPT_TRY(tfckpt_state_clients(source, &out->clients, err));
   out->weight = (double)out->clients;
   for (size_t i = 0; i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
