@@ -1,4 +1,4 @@
-"""Turns the benchmark's JSON into the tables and chart of docs/performance.md."""
+"""Turns the benchmark's JSON into the tables and chart of the manual and the README."""
 
 import argparse
 import functools
@@ -13,6 +13,7 @@ from pathlib import Path
 import chart
 from sides import CPUS, DATA, ROOT
 
+HEADLINES = ["R1", "R2", "R3", "R6", "R10", "W1", "A1"]
 GENERATED = re.compile(r"(<!-- generated[^\n]*-->\n).*(<!-- end -->)", re.DOTALL)
 
 
@@ -118,15 +119,31 @@ def markdown(results):
     )
 
 
+def headlines(results):
+    """A few rows for the README, each by its slowest way in."""
+    lines = []
+    for row in (results["rows"][key] for key in HEADLINES if key in results["rows"]):
+        ours = max(row["ours"].values(), key=lambda side: side["seconds"])
+        times = duration(row["peer"]["seconds"]), duration(ours["seconds"])
+        lines.append([row["title"], *times, f"{figure(ours['ratio'])}x"])
+    hardware = results["machine"].split(",")[0]
+    caption = f"On {hardware}, with checksums on. The model is 436 MB, shaped like BERT-base.\n\n"
+    return caption + table(["Work", "TensorFlow", "tfckpt", "Ratio"], lines)
+
+
+def fill(page, generated):
+    page.write_text(GENERATED.sub(lambda m: f"{m[1]}\n{generated}\n{m[2]}", page.read_text()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    parser.add_argument("--root", type=Path, default=ROOT, help="the checkout to write in")
     arguments = parser.parse_args()
     results = json.loads(arguments.results.read_text())
-    page, generated = arguments.page, markdown(results)
-    page.write_text(GENERATED.sub(lambda m: f"{m[1]}\n{generated}\n{m[2]}", page.read_text()))
-    page.with_suffix(".svg").write_text(chart.draw(results["rows"], figure))
+    fill(arguments.root / "README.md", headlines(results))
+    fill(arguments.root / "docs/performance.md", markdown(results))
+    (arguments.root / "docs/performance.svg").write_text(chart.draw(results["rows"], figure))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The benchmark judges and reports its measurements truthfully. Nothing here is timed."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
@@ -56,15 +57,17 @@ def test_verdicts(seconds, options, verdict):
 def test_the_report_marks_misses_and_keeps_the_method(tmp_path):
     quadratic = harness.Growth({"C": {10: Fixed(1), 1000: Fixed(10_000)}})
     rows = {
-        "X1": {"title": "A < B", **race(Fixed(6))},
+        "R3": {"title": "A < B", **race(Fixed(6))},
         "X2": {"title": "Squares", **quadratic.measure(lambda: None)},
     }
-    results, page = tmp_path / "bench.json", tmp_path / "performance.md"
+    results, page = tmp_path / "bench.json", tmp_path / "docs/performance.md"
     results.write_text(json.dumps({"machine": "an abacus", "rows": rows}))
-    page.write_text((ROOT / "docs/performance.md").read_text())
-    run(sys.executable, ROOT / "bench/report.py", results, "--page", page)
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    run(sys.executable, ROOT / "bench/report.py", results, "--root", tmp_path)
+    assert "| A < B | 12 s | 6 s | 2x |" in (tmp_path / "README.md").read_text()
     text = page.read_text()
-    assert "| X1 | A < B | 12 s (fast) |  | 3x | C | 6 s | 2x | **missed** |" in text
+    assert "| R3 | A < B | 12 s (fast) |  | 3x | C | 6 s | 2x | **missed** |" in text
     assert "| 100x | **missed** |" in text
     assert "an abacus" in text and "## Method" in text
     assert "2x missed" in ElementTree.parse(page.with_suffix(".svg")).getroot().itertext()

@@ -81,6 +81,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
 
 
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert not [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme]
+
+
 def test_make_has_every_target_that_the_manual_names():
     named = {
         target
