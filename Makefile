@@ -37,6 +37,7 @@ install:
 	@scripts/install-packages build
 	$(CONFIGURE) -B $(BUILD)/install -DCMAKE_INSTALL_PREFIX=$(PREFIX)
 	cmake --build $(BUILD)/install --target install
+	@if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" -eq 0 ]; then ldconfig; fi
 
 wheel: venv
 	PATH="$(VENV)/bin:$$PATH" scripts/build-wheel $(BUILD)/wheel dist
