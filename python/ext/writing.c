@@ -18,6 +18,20 @@ static PyObject *write_path(PyObject *Py_UNUSED(module), PyObject *args) {
   Py_RETURN_NONE;
 }
 
+static PyObject *target_format(PyObject *Py_UNUSED(module), PyObject *args) {
+  tfckpt_py_call *call;
+  PyObject *path_object, *options_object;
+  const char *path;
+  tfckpt_write_options options;
+  tfckpt_format format;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &path_object, &options_object) ||
+      !(path = tfckpt_py_path(call, path_object)) ||
+      !tfckpt_py_write_options(call, options_object, &options) ||
+      !TFCKPT_PY_RUN(call, tfckpt_target_format(path, options.format, &format, &call->err)))
+    return NULL;
+  return PyUnicode_FromString(tfckpt_format_name(format));
+}
+
 static PyObject *write_memory(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   tfckpt_source *source;
@@ -128,7 +142,7 @@ static PyObject *close_writer(PyObject *Py_UNUSED(module), PyObject *args) {
   Py_RETURN_NONE;
 }
 
-TFCKPT_PY_GROUP(writing, TFCKPT_PY_FUNCTION(write_path), TFCKPT_PY_FUNCTION(write_memory),
-                TFCKPT_PY_FUNCTION(merge_move), TFCKPT_PY_FUNCTION(new_writer),
-                TFCKPT_PY_FUNCTION(add), TFCKPT_PY_FUNCTION(commit),
+TFCKPT_PY_GROUP(writing, TFCKPT_PY_FUNCTION(write_path), TFCKPT_PY_FUNCTION(target_format),
+                TFCKPT_PY_FUNCTION(write_memory), TFCKPT_PY_FUNCTION(merge_move),
+                TFCKPT_PY_FUNCTION(new_writer), TFCKPT_PY_FUNCTION(add), TFCKPT_PY_FUNCTION(commit),
                 TFCKPT_PY_FUNCTION(close_writer));

@@ -237,9 +237,8 @@ class Checkpoint(Mapping[str, Tensor]):
         self._source: Source | None = source
         self.path, self.format, self._count, self.shards = sources.overview(source)
         self._options, self._threads, self._progress = options, threads, progress
-        self._origin: Any = src
-        if isinstance(src, (str, os.PathLike)):
-            self._origin = _lasting_path(os.fsdecode(src), self.path, local=options[-1] is None)
+        self._given: Any = src
+        self._folder = "" if self.path[0] == "/" else _working_folder()
 
     def _open_source(self) -> Source:
         source = self._source
@@ -262,7 +261,7 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def close(self) -> None:
         """Releases the files, once the reads under way are done. Arrays stay valid."""
-        self._source = self._origin = None
+        self._source = self._given = None
 
     def __enter__(self) -> Self:
         return self
@@ -288,10 +287,17 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._open_source()
-        origin = self._origin
-        if not isinstance(origin, (str, Mapping)):
-            origin = bytes(origin)
-        return Checkpoint, (origin, self._options, self._threads, None)
+        return Checkpoint, (self._origin(), self._options, self._threads, None)
+
+    def _origin(self) -> AnySource:
+        """What opens the same checkpoint later, whatever the working directory is then."""
+        given = self._given
+        if not isinstance(given, (str, os.PathLike)):
+            return given if isinstance(given, Mapping) else bytes(given)
+        if isinstance(given, str) and "://" in given:  # `path` leaves out any credentials
+            return given if "@" in given or "?" in given else self.path
+        filesystem = self._options[-1]
+        return os.path.join(self._folder, self.path) if filesystem is None else self.path
 
     def __repr__(self) -> str:
         from ._display import as_text
@@ -304,11 +310,11 @@ class Checkpoint(Mapping[str, Tensor]):
         return as_html(self)
 
 
-def _lasting_path(given: str, opened: str, local: bool) -> str:
-    """A path that opens the same checkpoint later, whatever the working directory is then."""
-    if "://" in given:  # the library leaves credentials out of `opened`
-        return given if "@" in given or "?" in given else opened
-    return f"{os.getcwd()}/{opened}" if local and not opened.startswith("/") else opened
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # it was removed, so whatever was opened is not in it
+        return ""
 
 
 def open(

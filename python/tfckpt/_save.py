@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from ._checkpoint import as_source, with_metadata
-from ._errors import InvalidArgumentError, WrongTypeError
+from ._errors import InvalidArgumentError, UnsupportedError, WrongTypeError
 from ._indexing import slice_text
 from ._native import writing
 from ._options import Path, Progress, new_call, write_options
@@ -18,6 +18,11 @@ def _check_mapping(tensors: object) -> None:
         raise WrongTypeError(
             f"the first argument is a mapping of names to arrays, not {type(tensors).__name__}"
         )
+
+
+def _check_metadata(format: str) -> None:
+    if format not in ("safetensors", "npz"):
+        raise UnsupportedError(f"{format} has no place for metadata; safetensors and npz do")
 
 
 def save(
@@ -39,7 +44,7 @@ def save(
         dst: The prefix, file or folder to write.
         format: By default the one that the suffix of `dst` names, else "tf-v2".
         overwrite: Replace the checkpoint at `dst`, if there is one.
-        metadata: Text to keep beside the tensors, in a format that has a place for it.
+        metadata: Text to keep beside the tensors, in safetensors or npz.
         threads: The most threads to use. By default, all that the process may use.
         progress: Called with the bytes done and the total. It cancels by raising.
         **options: `shards` or `max_shard_size` (bytes, or text such as "5GB") split the data;
@@ -49,6 +54,8 @@ def save(
     _check_mapping(tensors)
     native = write_options({"format": format, "overwrite": overwrite, **options})
     call = new_call(threads, progress)
+    if metadata:
+        _check_metadata(writing.target_format(call, dst, native))
     writing.write_path(call, with_metadata(as_source(tensors, call), metadata), dst, native)
 
 
@@ -65,6 +72,8 @@ def dumps(
     _check_mapping(tensors)
     native = write_options({"format": format, "layout": layout})
     call = new_call(threads, progress)
+    if metadata:
+        _check_metadata(writing.target_format(call, "contents", native))
     return writing.write_memory(call, with_metadata(as_source(tensors, call), metadata), native)
 
 

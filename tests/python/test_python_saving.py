@@ -212,6 +212,8 @@ def test_bad_arguments(tmp_path):
         ("overwite", lambda: tfckpt.save({"a": 1}, tmp_path / "m", overwite=True)),
         ("shards", lambda: tfckpt.save({"a": 1}, tmp_path / "m", shards=-1)),
         ("hdf5", lambda: tfckpt.save({"a": 1}, tmp_path / "m", "hdf5")),
+        ("metadata", lambda: tfckpt.save({"a": 1}, tmp_path / "m", metadata={"k": "v"})),
+        ("metadata", lambda: tfckpt.dumps({"a": 1}, metadata={"k": "v"})),
         ("tf-v2", lambda: tfckpt.dumps({"a": 1}, "tf-v2")),
     ]:
         with pytest.raises(tfckpt.Error, match=text):

@@ -12,7 +12,7 @@ static const tfckpt_py_kind CALL = {"call", PyMem_Free}, SCRATCH = {"scratch", P
 
 static int64_t milliseconds(void) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
@@ -43,7 +43,7 @@ PyObject *tfckpt_py_new_call(PyObject *Py_UNUSED(module), PyObject *args) {
   int threads;
   PyObject *progress;
   if (!PyArg_ParseTuple(args, "iO", &threads, &progress)) return NULL;
-  PyObject *kept = Py_BuildValue("[O]", progress);
+  PyObject *kept = progress == Py_None ? PyList_New(0) : Py_BuildValue("[O]", progress);
   if (!kept) return NULL;
   tfckpt_py_call *call = PyMem_Malloc(sizeof *call);
   if (call)
