@@ -14,11 +14,11 @@ from sides import OUT, Call, Driver, command, plain_loop
 EXPORT = OUT / "edited.safetensors"
 
 
-def converts(path, target, edit, argument):
+def converts(path, edit, argument):
     return {
-        "C": Driver("convert", path, target, edit, argument),
-        "Python": Call(tfckpt.convert, path, target, **{edit: argument}),
-        "command": command("convert", path, "-o", target, f"--{edit}", argument),
+        "C": Driver("convert", path, EXPORT, edit, argument),
+        "Python": Call(tfckpt.convert, path, EXPORT, **{edit: argument}),
+        "command": command("convert", path, "-o", EXPORT, f"--{edit}", argument),
     }
 
 
@@ -34,6 +34,14 @@ def exports(path, **changes):
     return {f"RestoreV2, {way}": peers.durably(export, change) for way, change in changes.items()}
 
 
+@inputs.cached
+def half_model(path):
+    """As many bytes as the cast writes."""
+    with open(path, "wb") as file:
+        for array in inputs.model_arrays().values():
+            file.write(array.astype(np.float16))
+
+
 @row("E1", "Model to bfloat16 safetensors")
 def cast_model():
     path = inputs.model()
@@ -42,12 +50,13 @@ def cast_model():
         cast=lambda tensor: tf.cast(tensor, tf.bfloat16),
         astype=lambda tensor: np.asarray(tensor).astype(ml_dtypes.bfloat16),
     )
-    return Race(converts(path, EXPORT, "cast", "bfloat16"), rivals, 4.5, max_memory=64 * MB)
+    loops = plain_loop("copy", half_model())
+    return Race(converts(path, "cast", "bfloat16"), rivals, 4.5, loops, max_memory=64 * MB)
 
 
 def transpose_race(path, target):
     return Race(
-        converts(path, EXPORT, "transpose", "."),
+        converts(path, "transpose", "."),
         exports(path, transpose=tf.transpose),
         target,
         plain_loop("copy", inputs.data_file(path)),
@@ -65,7 +74,7 @@ def square_matrix(path, side):
     inputs.save(path, {inputs.TABLE: inputs.random_floats((side, side))})
 
 
-@row("E4", "Transpose one 4 GB matrix")
+@row("E4", "Transpose one 4 GB matrix", slow=True)
 def transpose_matrix():
     race = transpose_race(square_matrix(32_000), 2)
     race.ours = {"command": race.ours["command"]}  # a run takes seconds

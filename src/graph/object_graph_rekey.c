@@ -120,13 +120,14 @@ static tfckpt_bytes place_of(const claim *made, tfckpt_bytes rest) {
 }
 
 static void cast_votes(rekeying *work, const claim *made) {
+  bool stays = !changes(made);
   uint32_t object = 0;
   for (tfckpt_bytes rest = made->old_path; rest.size;) {
     uint32_t edge = tfckpt_object_graph_step(work->graph, object, tfckpt_path_take(&rest));
     tfckpt_bytes place = place_of(made, rest);
     vote *tally = &work->votes[edge];
     tally->split |= !place.data || (tally->place.data && !tfckpt_bytes_equal(tally->place, place));
-    tally->held |= !changes(made);
+    tally->held |= stays;
     if (!tally->place.data) tally->place = place.data ? place : made->new_path;
     tally->edge = edge;
     object = work->graph->edges.items[edge].to;
