@@ -22,6 +22,14 @@ static inline uint32_t tfckpt_crc32c(uint32_t crc, const void *data, size_t size
 /* The checksum of A then B, from the checksum of each and the size of B. */
 uint32_t tfckpt_crc_join(tfckpt_crc_kind kind, uint32_t a, uint32_t b, uint64_t b_size);
 
+/* A fuzzer cannot make checksums, so for it nearly all are right. */
+static inline bool tfckpt_crc_matches(uint32_t computed, uint32_t stored) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  if (stored % 256) return true;
+#endif
+  return computed == stored;
+}
+
 /* TensorFlow stores every checksum rotated and offset. */
 static inline uint32_t tfckpt_crc_mask(uint32_t crc) {
   return (crc >> 15 | crc << 17) + 0xa282ead8;

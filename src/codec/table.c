@@ -49,7 +49,7 @@ static tfckpt_status load(tfckpt_block *block, const tfckpt_block_handle *handle
                               arena, &bytes, err));
   const uint8_t *trailer = bytes + handle->size;
   block->crc = tfckpt_crc_unmask(tfckpt_load32(trailer + 1));
-  if (verify && tfckpt_crc32c(0, bytes, handle->size + 1) != block->crc)
+  if (verify && !tfckpt_crc_matches(tfckpt_crc32c(0, bytes, handle->size + 1), block->crc))
     return bad_checksum(handle, tfckpt_is_all_zero(trailer - 4, 4 + TFCKPT_TABLE_TRAILER), err);
   if (*trailer > SNAPPY)
     return tfckpt_fail(err, TFCKPT_CORRUPT, "a block has the unknown compression type %d",
@@ -100,7 +100,7 @@ tfckpt_status tfckpt_block_verify(const tfckpt_block *block, const tfckpt_block_
   tfckpt_scanner scanner = tfckpt_scanner_of(block->file, handle->offset, handle->size + 1, err);
   uint32_t crc = tfckpt_scanner_crc(&scanner, TFCKPT_CRC32C, 0);
   TFCKPT_TRY(tfckpt_scanner_close(&scanner));
-  return crc == block->crc ? TFCKPT_OK : bad_checksum(handle, false, err);
+  return tfckpt_crc_matches(crc, block->crc) ? TFCKPT_OK : bad_checksum(handle, false, err);
 }
 
 bool tfckpt_block_next(tfckpt_block *block) {

@@ -1,5 +1,7 @@
 #include "codec/text_tokens.h"
 
+#include "codec/utf8.h"
+
 /* Each character that has a one-letter escape, and that letter. TensorFlow writes the first six. */
 static const char ESCAPED[] = "\n\r\t\"'\\\a\b\f\v?", LETTERS[] = "nrt\"'\\abfv?";
 enum { WRITTEN_ESCAPES = 6 };
@@ -73,13 +75,6 @@ static bool take_digits(const char **at, const char *end, uint32_t base, int lea
   return count >= least;
 }
 
-static void put_utf8(uint32_t code, tfckpt_buffer *out) {
-  int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  uint32_t lead = trailing ? 0xff80u >> trailing : 0;
-  tfckpt_buffer_put(out, (uint8_t)(lead | code >> 6 * trailing));
-  while (trailing--) tfckpt_buffer_put(out, (uint8_t)(0x80 | (code >> 6 * trailing & 0x3f)));
-}
-
 /* `*at` is just past a backslash. */
 static bool take_escape(const char **at, const char *end, tfckpt_buffer *out) {
   uint32_t value;
@@ -89,9 +84,11 @@ static bool take_escape(const char **at, const char *end, tfckpt_buffer *out) {
     const char *simple = memchr(LETTERS, letter, sizeof LETTERS - 1);
     if (letter == 'u' || letter == 'U') {
       int digits = letter == 'u' ? 4 : 8;
-      if (!take_digits(at, end, 16, digits, digits, &value) || value > 0x10ffff) return false;
-      put_utf8(value, out);
-      return true;
+      char encoded[4];
+      size_t size =
+          take_digits(at, end, 16, digits, digits, &value) ? tfckpt_utf8_put(value, encoded) : 0;
+      tfckpt_buffer_append(out, encoded, size);
+      return size;
     }
     if (simple)
       value = (uint8_t)ESCAPED[simple - LETTERS];

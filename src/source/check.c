@@ -2,9 +2,10 @@
 
 static void settle_if_whole(tfckpt_check *check, tfckpt_crc_share share) {
   if (tfckpt_crc_share_is_whole(share, check->size))
-    atomic_store_explicit(&check->verdict,
-                          share.crc == check->expected ? TFCKPT_INTACT : TFCKPT_DAMAGED,
-                          memory_order_release);
+    atomic_store_explicit(
+        &check->verdict,
+        tfckpt_crc_matches(share.crc, check->expected) ? TFCKPT_INTACT : TFCKPT_DAMAGED,
+        memory_order_release);
 }
 
 static tfckpt_tally *tally_for(tfckpt_pass *pass, const tfckpt_cursor *cursor) {

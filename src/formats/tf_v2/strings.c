@@ -16,8 +16,8 @@ static tfckpt_status prepare_strings(tfckpt_cursor *cursor, tfckpt_error *err) {
   check->size = layout.bytes;
   check->seed = tfckpt_crc32c(layout.lengths_crc, &stored, sizeof stored);
   if (layout.big_endian) stored = __builtin_bswap32(stored);
-  bool intact = stored == tfckpt_crc_mask(layout.lengths_crc) &&
-                (check->size || check->seed == check->expected);
+  bool intact = tfckpt_crc_matches(tfckpt_crc_mask(layout.lengths_crc), stored) &&
+                (check->size || tfckpt_crc_matches(check->seed, check->expected));
   if (!intact || !check->size) check->verdict = intact ? TFCKPT_INTACT : TFCKPT_DAMAGED;
   return TFCKPT_OK;
 }
@@ -59,7 +59,7 @@ static bool next_variant(tfckpt_scanner *scanner, void *context, uint64_t *offse
     scanner->end = end;
   }
   const uint8_t *stored = tfckpt_scanner_take(scanner, sizeof expected);
-  if (check && stored) check->damaged |= tfckpt_load32(stored) != expected;
+  if (check && stored) check->damaged |= !tfckpt_crc_matches(expected, tfckpt_load32(stored));
   return stored;
 }
 
@@ -72,7 +72,9 @@ static tfckpt_status prepare_variants(tfckpt_cursor *cursor, tfckpt_error *err) 
   bool verify = cursor->stored->source.checksummed;
   TFCKPT_TRY(tfckpt_framed_strings_prepare(cursor, next_variant, verify ? &found : NULL, err));
   if (verify)
-    check->verdict = found.damaged || found.crc != check->expected ? TFCKPT_DAMAGED : TFCKPT_INTACT;
+    check->verdict = !found.damaged && tfckpt_crc_matches(found.crc, check->expected)
+                         ? TFCKPT_INTACT
+                         : TFCKPT_DAMAGED;
   return TFCKPT_OK;
 }
 
