@@ -65,6 +65,7 @@ static match match_name(const char *pattern, const char *index_pattern, const ch
   tfckpt_shard_name shard;
   if (tfckpt_tf_v1_shard_name(name, &shard) && tfckpt_bytes_equal(shard.stem, tfckpt_text(pattern)))
     return SHARD_OF_STEM;
+  if (!strpbrk(pattern, "*?[")) return NO_MATCH;
   if (!fnmatch(index_pattern, name, FNM_PERIOD)) return GLOB_OF_INDEX;
   bool beside = tfckpt_ends_with(tfckpt_text(name), ".meta") || strstr(name, ".tempstate") ||
                 tfckpt_tf_v2_data_name(name, &shard);

@@ -152,7 +152,9 @@ static tfckpt_status join(tfckpt_source *source, tfckpt_entry *entries, size_t c
 /* A run of rows takes only a little from each of many column slices. Asks for pieces tall enough
  * that each slice gives a worthwhile read. */
 static const int64_t *tile_for_columns(tfckpt_source *source, const tfckpt_tensor *tensor) {
-  const uint64_t good_read = 16 * TFCKPT_KIB, least_read = 2 * TFCKPT_KIB, most = 8 * TFCKPT_MIB;
+  const uint64_t least_read = 2 * TFCKPT_KIB, fair_read = 16 * TFCKPT_KIB,
+                 good_read = 128 * TFCKPT_KIB;
+  const uint64_t cached = TFCKPT_MIB, most = 8 * TFCKPT_MIB;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   size_t rank = tensor->rank, size = tfckpt_dtype_size(tensor->dtype);
   if (rank < 2 || !size || !tfckpt_box_of(rank, tensor->shape, tensor->slices[0].extents, box))
@@ -160,10 +162,12 @@ static const int64_t *tile_for_columns(tfckpt_source *source, const tfckpt_tenso
   uint64_t across = 1;
   for (size_t i = 1; i < rank; i++)
     across *= tfckpt_divide_up((uint64_t)tensor->shape[i], (uint64_t)box[i].length);
-  if (across <= 256 * TFCKPT_KIB / good_read) return NULL;
+  if (across <= 2) return NULL;
   int64_t *tile = TFCKPT_NEW(&source->arena, int64_t, rank);
   if (!tile) return NULL;
-  uint64_t read = TFCKPT_MAX(least_read, TFCKPT_MIN(good_read, most / across));
+  /* The more slices there are, the less each can give before the piece outgrows the cache. */
+  uint64_t read = TFCKPT_MIN(good_read, TFCKPT_MAX(cached / across, fair_read));
+  read = TFCKPT_MAX(least_read, TFCKPT_MIN(read, most / across));
   tfckpt_tile_grow(rank, box, read / size, tile);
   tfckpt_box_of(rank, tensor->shape, NULL, box);
   tfckpt_tile_grow(rank, box, TFCKPT_MIN(across, most / read) * read / size, tile);
