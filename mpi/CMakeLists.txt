@@ -1,0 +1,15 @@
+option(TFCKPT_WITH_MPI "Build tfckpt-mpi, if MPI is there" ON)
+if(SKBUILD OR NOT TFCKPT_WITH_MPI)
+  return()
+endif()
+
+find_package(MPI QUIET COMPONENTS C)
+if(NOT MPI_C_FOUND)
+  message(STATUS "Leaving out tfckpt-mpi. To have it: sudo apt-get install libopenmpi-dev")
+  return()
+endif()
+
+add_executable(tfckpt_mpi main.c)
+set_target_properties(tfckpt_mpi PROPERTIES OUTPUT_NAME tfckpt-mpi)
+target_link_libraries(tfckpt_mpi PRIVATE tfckpt_commands MPI::MPI_C)
+install(TARGETS tfckpt_mpi COMPONENT command)
