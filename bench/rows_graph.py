@@ -28,7 +28,8 @@ def wide_model(path, count, rows, op, chain=0):
     graph = tf.compat.v1.GraphDef()
 
     def add(name, op, *given, **attrs):
-        return graph.node.add(name=name, op=op, input=given, attr=attrs).name
+        values = {key: tf.compat.v1.AttrValue(**value) for key, value in attrs.items()}
+        return graph.node.add(name=name, op=op, input=given, attr=values).name
 
     def constant(name, value):
         tensor = tf.make_tensor_proto(value)
