@@ -1,4 +1,4 @@
-"""Graph transforms. Each side goes from a graph and a checkpoint to a new graph in memory."""
+"""Graph transforms, and reading a frozen graph."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStr
 import inputs
 import tfckpt
 from harness import Growth, Race, row
-from sides import OUT, Call, Driver, command
+from sides import OUT, Call, Driver, command, sync_output
 
 FLOAT = {"type": tf.float32.as_datatype_enum}
 
@@ -96,3 +96,55 @@ def more_variables():
 @row("G5", "Sparsify a graph of more and more nodes")
 def more_nodes():
     return growth({n: wide_model(1, 1_000, "VariableV2", n) for n in (10**4, 10**5, 10**6)})
+
+
+@inputs.cached
+def dense_model(path):
+    """48 layers of 1 MB, as a checkpoint with its .meta file."""
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        flow = v1.placeholder(tf.float32, [None, 512])
+        for layer in range(48):
+            flow = tf.nn.relu(flow @ v1.get_variable(f"layer_{layer}", [512, 512]))
+        tf.identity(flow, "output")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, path)
+
+
+def freeze_with_tensorflow(path, target):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.train.import_meta_graph(path + ".meta").restore(session, path)
+        graph = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["output"])
+    Path(target).write_bytes(graph.SerializeToString())
+    sync_output()
+
+
+@inputs.cached
+def frozen_model(path):
+    OUT.mkdir(parents=True, exist_ok=True)
+    freeze_with_tensorflow(dense_model(), path)
+
+
+@row("G6", "Freeze a model of 50 MB")
+def freeze():
+    path, target = dense_model(), OUT / "frozen.pb"
+    ours = {
+        "Python": Call(tfckpt.freeze, path, target, outputs="output"),
+        "command": command("freeze", path, "--outputs", "output", "-o", target),
+    }
+    return Race(
+        ours, {"convert_variables_to_constants": Call(freeze_with_tensorflow, path, target)}
+    )
+
+
+@row("G7", "Load the constants of that frozen graph")
+def load_constants():
+    path = frozen_model()
+
+    def parse():
+        nodes = tf.compat.v1.GraphDef.FromString(Path(path).read_bytes()).node
+        return {n.name: tf.make_ndarray(n.attr["value"].tensor) for n in nodes if n.op == "Const"}
+
+    ours = {"C": Driver("load", path), "Python": Call(tfckpt.load, path)}
+    return Race(ours, {"make_ndarray": Call(parse)})

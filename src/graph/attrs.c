@@ -6,6 +6,9 @@
 #define COLOCATION "_class"
 #define LOCATION "loc:@"
 
+/* Of the strings of a Const that is read whole; a short list could repeat a long one. */
+enum { MAX_MEAN_BYTES = 256 };
+
 int64_t tfckpt_attr_number(const tfckpt_node *node, const char *name, int64_t otherwise) {
   tfckpt_wire wire = tfckpt_wire_of(tfckpt_attr(node, name));
   for (tfckpt_field field; tfckpt_wire_next(&wire, &field);)
@@ -156,7 +159,7 @@ static tfckpt_status read_whole(tfckpt_graph *graph, tfckpt_source *source, uint
                                 tfckpt_elements *out) {
   const tfckpt_tensor *tensor = tfckpt_tensor_at(source, 0);
   TFCKPT_TRY(tfckpt_dtype_check(tensor->dtype, NULL));
-  if (tensor->elements > most || tensor->bytes > TFCKPT_GIB) return TFCKPT_LIMIT;
+  if (tensor->elements > most || tensor->bytes / MAX_MEAN_BYTES > most) return TFCKPT_LIMIT;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   tfckpt_request request = {
       tensor, box, tfckpt_box_of(tensor->rank, tensor->shape, NULL, box),

@@ -24,21 +24,39 @@ static tfckpt_status add_node(tfckpt_graph *graph, tfckpt_bytes message, tfckpt_
   }
   if (wire.malformed) return fail_malformed(graph, &wire, err);
   tfckpt_status st = tfckpt_name_check(node->name, err);
-  if (st) return tfckpt_context(err, st, "node '%.*s'", TFCKPT_BYTES_ARGS(node->name));
-  const size_t *index =
-      tfckpt_map_insert(&graph->index_of_name, node->name, graph->nodes.count - 1);
-  if (!index) return tfckpt_no_memory(err);
-  if (*index == graph->nodes.count - 1) return TFCKPT_OK;
-  return tfckpt_fail(err, TFCKPT_CORRUPT, "two nodes are named '%.*s'",
-                     TFCKPT_BYTES_ARGS(node->name));
+  return tfckpt_context(err, st, "node '%.*s'", TFCKPT_BYTES_ARGS(node->name));
 }
 
-static tfckpt_status connect(tfckpt_graph *graph, tfckpt_node *node, tfckpt_error *err) {
+static tfckpt_status index_names(tfckpt_graph *graph, tfckpt_error *err) {
+  if (!tfckpt_map_reserve(&graph->index_of_name, graph->nodes.count)) return tfckpt_no_memory(err);
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    tfckpt_bytes name = graph->nodes.items[i]->name;
+    const size_t *index = tfckpt_map_insert(&graph->index_of_name, name, i);
+    if (!index) return tfckpt_no_memory(err);
+    if (*index != i)
+      return tfckpt_fail(err, TFCKPT_CORRUPT, "two nodes are named '%.*s'",
+                         TFCKPT_BYTES_ARGS(name));
+  }
+  return TFCKPT_OK;
+}
+
+/* Most inputs were made just before their user, and those are in cache where the index is not. */
+static tfckpt_edge find_input(const tfckpt_graph *graph, size_t user, tfckpt_bytes reference) {
+  enum { NEARBY = 3 };
+  for (size_t back = 1; back <= TFCKPT_MIN(user, NEARBY); back++) {
+    tfckpt_node *node = graph->nodes.items[user - back];
+    if (tfckpt_bytes_equal(node->name, reference)) return tfckpt_output_of(node);
+  }
+  return tfckpt_graph_find(graph, reference);
+}
+
+static tfckpt_status connect(tfckpt_graph *graph, size_t index, tfckpt_error *err) {
+  tfckpt_node *node = graph->nodes.items[index];
   if (!node->input_room) return TFCKPT_OK;
   if (!(node->inputs = TFCKPT_NEW(&graph->arena, tfckpt_edge, node->input_room)))
     return tfckpt_no_memory(err);
   TFCKPT_EACH_FIELD(input, node->fields, TFCKPT_NODE_INPUT) {
-    tfckpt_edge edge = tfckpt_graph_find(graph, input.bytes);
+    tfckpt_edge edge = find_input(graph, index, input.bytes);
     bool is_data = edge.port != TFCKPT_CONTROL;
     if (!edge.node || (is_data && node->data_count != node->input_count))
       return tfckpt_fail(err, TFCKPT_CORRUPT, "node '%.*s' has the input '%.*s', which %s",
@@ -128,8 +146,8 @@ tfckpt_status tfckpt_graph_read(tfckpt_graph *graph, tfckpt_file *file, tfckpt_n
                  ? add_nodes(graph, message, err)
                  : split(graph, message, TFCKPT_INNER_GRAPH_FIELD, add_nodes, &graph->meta, err));
   if (!graph->nodes.count) return tfckpt_fail(err, TFCKPT_CORRUPT, "the graph has no nodes");
-  for (size_t i = 0; i < graph->nodes.count; i++)
-    TFCKPT_TRY(connect(graph, graph->nodes.items[i], err));
+  TFCKPT_TRY(index_names(graph, err));
+  for (size_t i = 0; i < graph->nodes.count; i++) TFCKPT_TRY(connect(graph, i, err));
   tfckpt_graph_link(graph);
   return tfckpt_graph_check(graph, err);
 }

@@ -138,6 +138,11 @@ static tfckpt_status check_fit(const tfckpt_variable *variable, bool guessed, tf
                        "it is a part of '%s', but the graph has no saver to say which; use the "
                        "checkpoint's .meta file as the graph",
                        value->tensor->name);
+  if (value->tensor->ids)
+    return tfckpt_fail(err, TFCKPT_UNSUPPORTED,
+                       "the checkpoint's '%s' is an embedding table, whose rows go by id; convert "
+                       "it with --densify first",
+                       value->tensor->name);
   tfckpt_dtype dtype = tfckpt_attr_dtype(variable->node, "dtype", value->dtype);
   if (dtype != value->dtype)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "it is %s, but the checkpoint's '%s' is %s",

@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "base/pattern.h"
-#include "graph/encoding.h"
 #include "transforms/sparsify.h"
 #include "transforms/variables.h"
 
 #define UNKNOWN_AXIS INT64_MAX
+#define TABLE_ENTRY_BYTES (2 * sizeof(int64_t))
 
 void tfckpt_weight_skip(tfckpt_sparsify *work, tfckpt_weight *weight, const char *format, ...) {
   if (weight->report->skipped) return;
@@ -167,6 +167,29 @@ static tfckpt_status select_weights(tfckpt_sparsify *work, tfckpt_error *err) {
   return TFCKPT_OK;
 }
 
+static tfckpt_bytes shared_name_of(const tfckpt_node *node) {
+  if (!tfckpt_op_is_variable(node->op)) return (tfckpt_bytes){0};
+  tfckpt_bytes name = tfckpt_field_of(tfckpt_attr(node, "shared_name"), TFCKPT_ATTR_STRING);
+  return name.size ? name : node->name;
+}
+
+/* Nodes of one `shared_name` are one variable, although no edge shows it. */
+static void skip_shared_variables(tfckpt_sparsify *work) {
+  tfckpt_graph *graph = work->graph;
+  tfckpt_map holders = {0};
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    tfckpt_bytes name = shared_name_of(graph->nodes.items[i]);
+    size_t *count =
+        name.size ? tfckpt_graph_got(graph, tfckpt_map_insert(&holders, name, 0)) : NULL;
+    if (count) ++*count;
+  }
+  TFCKPT_EACH_WEIGHT(weight, work) {
+    const size_t *count = tfckpt_map_find(&holders, shared_name_of(weight->node));
+    if (count && *count > 1) tfckpt_weight_skip(work, weight, "another node has its shared_name");
+  }
+  tfckpt_map_free(&holders);
+}
+
 static tfckpt_status find_variables(tfckpt_sparsify *work, tfckpt_error *err) {
   tfckpt_variable *variables =
       TFCKPT_NEW(&work->graph->arena, tfckpt_variable, work->weights.count);
@@ -197,11 +220,13 @@ static tfckpt_status find_constants(tfckpt_sparsify *work, tfckpt_error *err) {
   }
   TFCKPT_TRY(tfckpt_source_finish(source, err));
   /* A short list can claim any size, so scanning has a budget. */
-  uint64_t budget = TFCKPT_MAX_GRAPH_BYTES + 16 * work->graph->binary.size;
+  uint64_t budget = 512 * TFCKPT_MIB + 2 * TABLE_ENTRY_BYTES * work->graph->binary.size;
   TFCKPT_EACH_WEIGHT(weight, work) {
     if (weight->source) continue;
     const tfckpt_tensor *tensor = tfckpt_lookup(source, weight->node->name);
     uint64_t size = tfckpt_weigh(tensor, tensor->elements);
+    if (tensor->rank && size <= budget && tensor->elements)
+      size += (uint64_t)tensor->shape[0] * TABLE_ENTRY_BYTES;
     weight->source = source;
     weight->dense =
         (tfckpt_const_value){tensor->dtype, tensor->rank, tensor->shape, .tensor = tensor};
@@ -235,6 +260,7 @@ tfckpt_status tfckpt_weights_find(tfckpt_sparsify *work, tfckpt_error *err) {
   TFCKPT_EACH_WEIGHT(weight, work) {
     judge_users(work, weight);
   }
+  skip_shared_variables(work);
   TFCKPT_TRY(find_variables(work, err));
   TFCKPT_TRY(find_constants(work, err));
   TFCKPT_EACH_WEIGHT(weight, work) {

@@ -260,6 +260,13 @@ def test_a_gather_that_fills_another_table_stays(tf, tmp_path, ids):
     assert "while the model loads" in result.weights[0].skipped
 
 
+def test_a_variable_with_two_nodes_is_skipped(tf, tmp_path, ids):
+    w = variable("w", COLUMN, resource=True)
+    twin = tf.raw_ops.VarHandleOp(dtype=w.dtype, shape=w.shape, shared_name="w")
+    dense = tf.raw_ops.ReadVariableOp(resource=twin, dtype=w.dtype)
+    model_of(tmp_path, ids, tf.gather(w, ids), dense).check_sparsified({"w": "shared_name"})
+
+
 def test_v1_control_flow(tf, tmp_path, ids):
     flag = v1().placeholder(bool, [])
     v1().disable_control_flow_v2()
@@ -316,9 +323,12 @@ def test_a_part_is_never_guessed(tf, tmp_path, ids):
 
 def test_the_wrong_checkpoint_is_an_error(tf, tmp_path, ids):
     model = model_of(tmp_path, ids, tf.gather(variable("w", COLUMN), ids))
+    table = tfckpt.EmbeddingTable(1)
+    table[ALL[::-1]] = COLUMN
     for checkpoint, words in [
         (None, "--input-checkpoint"),
         ({"v": COLUMN}, "variable 'w': tensor 'w' not found"),
+        ({"w": table}, "--densify"),
         ({"w": COLUMN[:5]}, r"its shape is \[6, 1\]"),
         ({"w": COLUMN.astype(np.float64)}, "it is float32"),
     ]:
