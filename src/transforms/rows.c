@@ -31,13 +31,21 @@ typedef struct scan {
   weight_scan *wide;   /* the weight at hand, if it is read by rows */
 } scan;
 
-static const uint8_t *row_at(const tfckpt_request *read, uint64_t width, uint64_t row) {
-  return (const uint8_t *)read->data + row * width * tfckpt_dtype_size(read->tensor->dtype);
+/* Returns the new total. */
+static uint64_t add_to(_Atomic uint64_t *total, uint64_t amount) {
+  return atomic_fetch_add(total, amount) + amount;
 }
 
-static size_t row_size(const tfckpt_request *read, uint64_t width, uint64_t row) {
-  if (read->tensor->dtype != TFCKPT_STRING) return width * tfckpt_dtype_size(read->tensor->dtype);
-  return tfckpt_string_list_encoder.measure(TFCKPT_STRING, row_at(read, width, row), width);
+static size_t measure_rows(const tfckpt_request *read, uint64_t width,
+                           const tfckpt_sieved *sieved) {
+  if (read->tensor->dtype != TFCKPT_STRING)
+    return sieved->count * width * tfckpt_dtype_size(read->tensor->dtype);
+  const tfckpt_bytes *strings = read->data;
+  size_t size = 0;
+  for (size_t i = 0; i < sieved->count; i++)
+    size +=
+        tfckpt_string_list_encoder.measure(TFCKPT_STRING, strings + sieved->rows[i] * width, width);
+  return size;
 }
 
 static void copy_rows(const tfckpt_request *read, uint64_t width, const tfckpt_sieved *sieved,
@@ -57,12 +65,9 @@ static tfckpt_status reap(scan *all, weight_scan *one, const tfckpt_request *rea
   tfckpt_sieved sieved;
   if (!tfckpt_sieve(read, one->width, all->work->how.threshold, &lane->scratch, &sieved))
     return tfckpt_no_memory(err);
-  if ((one->rows_kept += sieved.count) > one->most_rows) return TFCKPT_OK;
-  size_t size = sieved.count * row_size(read, one->width, 0);
-  if (read->tensor->dtype == TFCKPT_STRING)
-    for (size_t i = size = 0; i < sieved.count; i++)
-      size += row_size(read, one->width, sieved.rows[i]);
-  if ((all->bytes_kept += size + sieved.count * sizeof(int64_t)) > TFCKPT_MAX_GRAPH_BYTES)
+  if (add_to(&one->rows_kept, sieved.count) > one->most_rows) return TFCKPT_OK;
+  size_t size = measure_rows(read, one->width, &sieved);
+  if (add_to(&all->bytes_kept, size + sieved.count * sizeof(int64_t)) > TFCKPT_MAX_GRAPH_BYTES)
     return tfckpt_fail(
         err, TFCKPT_LIMIT,
         "with '%s', the rows to keep take more than the 2 GiB that a graph can hold; "

@@ -13,8 +13,8 @@ static const char *const ASSET_FOLDERS[] = {"assets", "assets.extra"};
 
 /* The last three describe the old graph, so they do not carry over. */
 static const char *const OWN_NAMES[] = {
-    GRAPH_FILE,     GRAPH_FILE "txt", "variables",         "assets",
-    "assets.extra", "fingerprint.pb", "keras_metadata.pb", "debug"};
+    GRAPH_FILE,     "saved_model.pbtxt", "variables",         "assets",
+    "assets.extra", "fingerprint.pb",    "keras_metadata.pb", "debug"};
 
 static tfckpt_status list_local(const char *folder, tfckpt_listing *out, tfckpt_error *err) {
   tfckpt_store *store;

@@ -35,8 +35,8 @@ typedef struct tfckpt_sparsify {
 } tfckpt_sparsify;
 
 /* The weights that are still to become tables. */
-#define TFCKPT_EACH_WEIGHT(weight, work)                               \
-  for (tfckpt_weight *weight = tfckpt_next_weight(work, NULL); weight; \
+#define TFCKPT_EACH_WEIGHT(weight, work)                                  \
+  for (tfckpt_weight * (weight) = tfckpt_next_weight(work, NULL); weight; \
        (weight) = tfckpt_next_weight(work, weight))
 
 static inline tfckpt_weight *tfckpt_next_weight(const tfckpt_sparsify *work,
