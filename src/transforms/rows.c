@@ -31,6 +31,11 @@ typedef struct scan {
   weight_scan *wide;   /* the weight at hand, if it is read by rows */
 } scan;
 
+/* Where the weight starts in its tensor, of which it may be a part. */
+static int64_t first_row(const weight_scan *one) {
+  return one->weight->dense.slice ? one->weight->dense.slice->start : 0;
+}
+
 /* Returns the new total. */
 static uint64_t add_to(_Atomic uint64_t *total, uint64_t amount) {
   return atomic_fetch_add(total, amount) + amount;
@@ -79,8 +84,7 @@ static tfckpt_status reap(scan *all, weight_scan *one, const tfckpt_request *rea
   uint64_t *ids = tfckpt_arena_alloc(arena, sieved.count, sizeof *ids);
   uint8_t *bytes = tfckpt_arena_alloc(arena, size, 1);
   if (!kept || !ids || !bytes) return tfckpt_no_memory(err);
-  const tfckpt_extent *part = one->weight->dense.slice;
-  uint64_t first = (uint64_t)(read->box[0].start - (part ? part[0].start : 0));
+  uint64_t first = (uint64_t)(read->box[0].start - first_row(one));
   for (size_t i = 0; i < sieved.count; i++) ids[i] = first + sieved.rows[i];
   copy_rows(read, one->width, &sieved, bytes);
   sieved.rows = ids;
@@ -114,7 +118,7 @@ static tfckpt_status read_row(void *context, uint64_t row, unsigned worker, tfck
                     strings = tfckpt_arena_here(&lane->strings);
   tfckpt_extent box[TFCKPT_MAX_RANK];
   tfckpt_box_of(dense->rank, dense->tensor->shape, dense->slice, box);
-  box[0] = (tfckpt_extent){box[0].start + (int64_t)row, 1};
+  box[0] = (tfckpt_extent){first_row(one) + (int64_t)row, 1};
   tfckpt_request read = {dense->tensor, box, one->width, NULL};
   TFCKPT_TRY(tfckpt_source_read(one->weight->source, &read, 1, lane, err));
   TFCKPT_TRY(reap(all, one, &read, row, lane, err));

@@ -65,12 +65,27 @@ def test_every_form_of_value(tf, dtype):
             assert_same([found[name] for name in expected], list(expected.values()))
 
 
-def test_strings_as_content_and_numbers_that_are_not_packed(tf):
+def test_strings_as_content_and_numbers_in_several_runs():
     shape = "tensor_shape { dim { size: 3 } }"
     joined = const(rf'dtype: DT_STRING {shape} tensor_content: "\001\000\002abc"')
     assert tfckpt.load(joined.encode())["c"].tolist() == [b"a", b"", b"bc"]
     apart = const(f"int64_val: -1 dtype: DT_INT64 int64_val: 300 {shape}")
     assert tfckpt.load(apart.encode())["c"].tolist() == [-1, 300, 300]
+
+
+def test_numbers_one_to_a_field_and_variants(tf):
+    def field(number, contents):
+        return bytes([number << 3 | 2, len(contents)]) + contents
+
+    shape = field(2, tf.TensorShape([3]).as_proto().SerializeToString())
+    tensor = b"\x08\x01" + shape + b"".join(b"\x2d" + struct.pack("<f", x) for x in (1, 2))
+    attr = field(1, b"value") + field(2, field(8, tensor))
+    graph = field(1, field(1, b"c") + field(2, b"Const") + field(5, attr))
+    assert tfckpt.load(graph)["c"].tolist() == value_of(parse(graph).node[0]).tolist() == [1, 2, 2]
+
+    text = const('dtype: DT_VARIANT variant_val { type_name: "t" metadata: "m" }')
+    (variant,) = text_format.Parse(text, v1().GraphDef()).node[0].attr["value"].tensor.variant_val
+    assert tfckpt.load(text.encode())["c"].item() == variant.SerializeToString()
 
 
 def test_a_short_list_is_expanded_only_as_it_is_read(tmp_path):

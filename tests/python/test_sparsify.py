@@ -160,6 +160,14 @@ def test_rows_are_chosen_as_numpy_chooses_them(dtype, shape):
     assert result.weights[0][-2:] == (np.count_nonzero(sizes[~kept]), sizes[~kept].max())
 
 
+def test_parts_with_rows_wider_than_a_chunk(tmp_path, ids):
+    values = np.zeros((6, 70_000), np.float32)
+    values[[1, 4, 5], [0, 69_999, 66_000]] = 7
+    lookup = v1().nn.embedding_lookup(variable("w", values, parts=2), ids, "div")
+    nodes = Model(tmp_path, [lookup], [{ids: ALL}]).check_sparsified()
+    assert value_of(nodes["w/part_1/indices"]).tolist() == [1, 2]
+
+
 def test_only_axis_zero_is_rewritten(tf, tmp_path, ids):
     square = sparse_values((6, 6))
     fed_axis = v1().placeholder_with_default(0, [])
