@@ -37,6 +37,7 @@ int main(int argc, char **argv) {
   enum { EXIT_TROUBLE = 2 };
   int rank, threading, status = EXIT_TROUBLE;
   team ranks = {0};
+  setenv("NO_COLOR", "1", 1); /* mpirun gives each rank a terminal, wherever its own output goes */
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks.size);

@@ -1,6 +1,7 @@
 #include "base/vector.h"
 
 #include "base/number.h"
+#include "base/system.h"
 
 bool tfckpt_vector_grow(void *items, size_t *capacity, size_t count, size_t extra,
                         size_t item_size) {
@@ -12,6 +13,9 @@ bool tfckpt_vector_grow(void *items, size_t *capacity, size_t count, size_t extr
   memcpy(&old, items, sizeof old);
   void *grown = realloc(old, bytes);
   if (!grown) return false;
+  /* Room that is asked for in one go will be filled. Advice would hinder the realloc of the rest.
+   */
+  if (!old) tfckpt_pages_advise(grown, bytes);
   memcpy(items, &grown, sizeof grown);
   *capacity = wanted;
   return true;

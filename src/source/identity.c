@@ -26,7 +26,7 @@ static bool mix_files(tfckpt_stored *stored, uint64_t *hash) {
 
 static bool mix_origins(tfckpt_source *source, uint64_t *hash) {
   tfckpt_stored *stored = tfckpt_stored_of(source);
-  bool identified = stored ? mix_files(stored, hash) : source->inputs.count || source->recipe;
+  bool identified = stored ? mix_files(stored, hash) : tfckpt_is_view(source) || source->recipe;
   mix_in(hash, source->recipe);
   for (size_t i = 0; i < source->inputs.count; i++)
     identified &= mix_origins(source->inputs.items[i], hash);
@@ -59,10 +59,10 @@ static bool is_first_use(tfckpt_map *seen, tfckpt_arena *addresses, const void *
 
 static bool reads_once(const tfckpt_source *source, tfckpt_map *seen, tfckpt_arena *addresses) {
   if (!is_first_use(seen, addresses, source)) return false;
-  for (size_t i = 0; source->inputs.count && i < source->entries.count; i++) {
+  for (size_t i = 0; tfckpt_is_view(source) && i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
     const tfckpt_derivation *from = tfckpt_derivation_of(tensor);
-    if (!tfckpt_is_view(source) || (from->compute && !from->same_box)) return false;
+    if (from->compute && !from->same_box) return false;
     if (from->input &&
         (!tfckpt_shape_equal(tensor->rank, tensor->shape, from->input->rank, from->input->shape) ||
          !is_first_use(seen, addresses, from->input)))

@@ -6,6 +6,7 @@
 #include "source/decoders.h"
 
 #define MAX_INDEX_SIZE (4 * TFCKPT_GIB)
+#define TYPICAL_ENTRY_SIZE 28 /* on the small side, so that the catalogue seldom has to grow */
 
 static const char BIG_ENDIAN_MARK; /* its address is the `context` of a big-endian bundle */
 
@@ -253,6 +254,10 @@ static tfckpt_status read_index(reader *r, tfckpt_file *index, tfckpt_error *err
   TFCKPT_TRY(tfckpt_file_view(index, 0, index->size, arena, &bytes, err));
   tfckpt_file loaded = tfckpt_memory_file(index->path, bytes, index->size);
   TFCKPT_TRY(tfckpt_opening_table(r->opening, &r->stored->source, &loaded, &table, err));
+  size_t likely = index->size / TYPICAL_ENTRY_SIZE;
+  if (!TFCKPT_RESERVE(&r->stored->source.entries, likely) ||
+      !TFCKPT_RESERVE(&r->stored->source.slices, likely))
+    return tfckpt_no_memory(err);
   for (size_t i = 0; i < table.block_count; i++) {
     tfckpt_error cause;
     tfckpt_status st = read_block(r, &loaded, &table.blocks[i], &cause);
