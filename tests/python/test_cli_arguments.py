@@ -71,7 +71,7 @@ def test_examples_run(command, tmp_path):
         ("convert a b", "a target follows -o"),
         ("convert a -o -", "cannot write to standard output"),
         ("ls a http://me:p@ss@127.0.0.1/m?token=1", "so 'http://127.0.0.1/m' is one too many"),
-        ("verify a --part 2/2", "2/2"),
+        ("verify a --part 2/2", "is below N"),
         ("ls", "ls needs PATH"),
         ("ls a b", "'b' is one too many"),
         ("ls a --jsno", "did you mean --json?"),
