@@ -8,7 +8,10 @@
 #include "base/system.h"
 
 /* Lets AddressSanitizer see the bounds of allocations inside a block. */
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature /* Clang's way to tell */
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 #define POISON(at, size) __asan_poison_memory_region(at, size)
 #define UNPOISON(at, size) __asan_unpoison_memory_region(at, size)
