@@ -46,6 +46,15 @@ def mean_with_tensorflow(paths, names):
     return [total / len(paths) for total in totals]
 
 
+def mean_with_reader(paths):
+    totals = peers.read_arrays(paths[0])
+    for path in paths[1:]:
+        reader = tf.train.load_checkpoint(path)
+        for name, total in totals.items():
+            np.add(total, reader.get_tensor(name), out=total)
+    return {name: total / len(paths) for name, total in totals.items()}
+
+
 def mean_with_tfckpt(folder):
     aggregator = tfckpt.Aggregator(mean=".")
     aggregator.add_all(folder)
@@ -60,7 +69,10 @@ def mean_race(folder, target):
         "Python": Call(mean_with_tfckpt, folder),
         "command": command("aggregate", folder, "-o", OUT / "mean", "--mean", "."),
     }
-    rivals = {"RestoreV2 and NumPy": Call(mean_with_tensorflow, paths, names)}
+    rivals = {
+        "RestoreV2 and NumPy": Call(mean_with_tensorflow, paths, names),
+        "load_checkpoint and NumPy": Call(mean_with_reader, paths),
+    }
     return Race(ours, rivals, target, max_memory=64 * MB)
 
 

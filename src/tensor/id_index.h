@@ -32,6 +32,7 @@ size_t tfckpt_id_index_find(const tfckpt_id_index *index, const int64_t *ids, co
 
 /* The share of `shares` that an id belongs to: its remainder, rounding down. */
 static inline uint32_t tfckpt_id_share(int64_t id, uint32_t shares) {
+  if (shares <= 1) return 0;
   int64_t remainder = id % shares;
   return (uint32_t)(remainder < 0 ? remainder + shares : remainder);
 }

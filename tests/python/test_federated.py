@@ -532,7 +532,7 @@ def test_memory_does_not_grow_with_the_clients(tmp_path):
     report = tmp_path / "report"
     report.write_bytes(tfckpt.dumps({"w": np.ones(50_000, f32), "key": [bytes(50_000)]}))
     peaks = []
-    for count in 40, 800:
+    for count in 150, 1500:
         folder = tmp_path / str(count)
         folder.mkdir()
         for i in range(count):

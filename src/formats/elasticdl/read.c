@@ -173,20 +173,21 @@ static int compare_infos(const void *a, const void *b) {
   return order ? order : TFCKPT_COMPARE(first->sequence, second->sequence);
 }
 
-/* Takes the least name that is left, from sorted lists of which `*part` and `*info` are done. */
-static namesakes take_name(tfckpt_edl_model *model, size_t *part, size_t *info) {
-  bool parts_left = *part < model->parts.count, infos_left = *info < model->infos.count;
-  namesakes all = {.parts = parts_left ? &model->parts.items[*part] : NULL,
-                   .infos = infos_left ? &model->infos.items[*info] : NULL};
-  if (all.parts) all.name = all.parts->name;
-  if (all.infos && (!all.parts || tfckpt_bytes_compare(all.infos->name, all.name) < 0))
-    all.name = all.infos->name;
-  for (; *part < model->parts.count && tfckpt_bytes_equal(model->parts.items[*part].name, all.name);
-       ++*part)
+/* Takes the least name from what is left of the sorted lists. */
+static namesakes take_name(namesakes *left) {
+  bool is_table =
+      left->info_count &&
+      (!left->part_count || tfckpt_bytes_compare(left->infos->name, left->parts->name) <= 0);
+  namesakes all = {is_table ? left->infos->name : left->parts->name, left->parts, left->infos, 0,
+                   0};
+  for (; left->part_count && tfckpt_bytes_equal(left->parts->name, all.name); left->part_count--) {
+    left->parts++;
     all.part_count++;
-  for (; *info < model->infos.count && tfckpt_bytes_equal(model->infos.items[*info].name, all.name);
-       ++*info)
+  }
+  for (; left->info_count && tfckpt_bytes_equal(left->infos->name, all.name); left->info_count--) {
+    left->infos++;
     all.info_count++;
+  }
   return all;
 }
 
@@ -199,8 +200,10 @@ static tfckpt_status assemble(reader *r, tfckpt_error *err) {
   tfckpt_edl_settle_codes(model);
   tfckpt_sort(model->parts.items, model->parts.count, sizeof(tfckpt_edl_part), compare_parts);
   tfckpt_sort(model->infos.items, model->infos.count, sizeof(tfckpt_edl_info), compare_infos);
-  for (size_t part = 0, info = 0; part < model->parts.count || info < model->infos.count;) {
-    namesakes all = take_name(model, &part, &info);
+  namesakes left = {
+      {0}, model->parts.items, model->infos.items, model->parts.count, model->infos.count};
+  while (left.part_count || left.info_count) {
+    namesakes all = take_name(&left);
     tfckpt_error cause;
     if (all.info_count ? add_table(r, &all, &cause) : add_dense(r, &all, &cause))
       TFCKPT_TRY(tolerate(r, &cause, err));

@@ -143,10 +143,11 @@ tfckpt_status tfckpt_contribution_describe(tfckpt_aggregator *aggregator, tfckpt
                                            tfckpt_workspace *workspace, tfckpt_contribution *out,
                                            tfckpt_error *err);
 
-/* Reads and checks its values. The source is not needed after that. */
+/* Reads and checks its values. The source is not needed after that. Values are copied, so that none
+ * can change once checked, unless the source is `in_workspace` already. */
 tfckpt_status tfckpt_contribution_read(tfckpt_contribution *given, tfckpt_source *source,
-                                       tfckpt_workspace *workspace, const tfckpt_run *run,
-                                       tfckpt_error *err);
+                                       bool in_workspace, tfckpt_workspace *workspace,
+                                       const tfckpt_run *run, tfckpt_error *err);
 
 /* Says how the terms differ from those expected, if they do. It does not name the source. */
 tfckpt_status tfckpt_terms_compare(tfckpt_terms expected, tfckpt_terms given, tfckpt_error *err);
@@ -187,6 +188,12 @@ tfckpt_status tfckpt_reports_expand(const tfckpt_report *reports, size_t count,
                                     const tfckpt_aggregate_options *options,
                                     tfckpt_report_list *out, tfckpt_error *err);
 void tfckpt_report_list_free(tfckpt_report_list *list);
+
+/* Opens and screens a report; close `*out` whatever the result. Given an arena, it may read all of
+ * a small file into that, and sets `*held` to its size. */
+tfckpt_status tfckpt_report_open(const tfckpt_listed_report *listed,
+                                 const tfckpt_open_options *options, tfckpt_arena *arena,
+                                 tfckpt_source **out, uint64_t *held, tfckpt_error *err);
 
 /* ---- many.c ---- */
 

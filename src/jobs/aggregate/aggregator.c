@@ -20,8 +20,9 @@ tfckpt_status tfckpt_aggregator_new(const tfckpt_aggregator_options *options,
       .min_clients = TFCKPT_MAX(options->min_clients, 1),
       .max_report_size = size ? TFCKPT_MIN(size, INT64_MAX) : TFCKPT_DEFAULT_MAX_REPORT_SIZE,
       .lock = PTHREAD_MUTEX_INITIALIZER,
-      .groups = {groups ? TFCKPT_MIN(groups, TFCKPT_MOST_GROUPS) : TFCKPT_DEFAULT_MAX_GROUPS,
-                 tfckpt_hash_seed()},
+      .groups = {.limit =
+                     groups ? TFCKPT_MIN(groups, TFCKPT_MOST_GROUPS) : TFCKPT_DEFAULT_MAX_GROUPS,
+                 .seed = tfckpt_hash_seed()},
       .spare_lock = PTHREAD_MUTEX_INITIALIZER};
   tfckpt_status st = tfckpt_rules_init(&aggregator->rules, options, err);
   if (st) tfckpt_aggregator_free(aggregator);
@@ -256,7 +257,7 @@ tfckpt_status tfckpt_aggregator_take_in(tfckpt_aggregator *aggregator, tfckpt_so
   tfckpt_workspace *workspace = tfckpt_workspace_take(aggregator);
   if (!workspace) return tfckpt_no_memory(err);
   tfckpt_status st = tfckpt_contribution_describe(aggregator, source, workspace, &given, err);
-  if (!st && !only_terms) st = tfckpt_contribution_read(&given, source, workspace, run, err);
+  if (!st && !only_terms) st = tfckpt_contribution_read(&given, source, false, workspace, run, err);
   if (!st)
     st = only_terms ? tfckpt_aggregator_fix(aggregator, &given, err)
                     : tfckpt_aggregator_commit(aggregator, &given, workspace, run, err);

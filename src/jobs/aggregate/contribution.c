@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "jobs/aggregate/aggregate.h"
+#include "source/stored.h"
 #include "source/sweep.h"
 #include "tensor/cast.h"
 
@@ -218,10 +219,21 @@ static tfckpt_status inspect(void *context, const tfckpt_batch *batch, tfckpt_la
   return TFCKPT_OK;
 }
 
-static tfckpt_status read_values(tfckpt_contribution *given, tfckpt_source *source,
-                                 tfckpt_workspace *workspace, const tfckpt_run *run,
-                                 tfckpt_error *err) {
-  tfckpt_arena *arena = &workspace->arena;
+/* The tensor's own bytes, if they are a plain array in the file's memory. Not yet checked. */
+static void *borrow(tfckpt_source *source, const tfckpt_tensor *tensor, tfckpt_lane *lane) {
+  const tfckpt_file *file = tfckpt_stored_of(source)->shards.items->file;
+  tfckpt_extent box[TFCKPT_MAX_RANK];
+  tfckpt_request request = {tensor, box, tfckpt_box_of(tensor->rank, tensor->shape, NULL, box),
+                            NULL};
+  lane->only_asking = lane->lend_unaligned = true;
+  if (request.elements) source->ops->lend(source, &request, lane, NULL);
+  lane->only_asking = lane->lend_unaligned = false;
+  /* A block that was decompressed lies in the source, which is about to be closed. */
+  return (uintptr_t)request.data - (uintptr_t)file->memory < file->size ? request.data : NULL;
+}
+
+static tfckpt_status read_values(tfckpt_contribution *given, tfckpt_source *source, bool may_borrow,
+                                 tfckpt_arena *arena, tfckpt_pass *pass, tfckpt_error *err) {
   size_t count = given->terms.count;
   reading work = {given, tfckpt_arena_alloc(arena, count, sizeof(void *))};
   tfckpt_region *regions = tfckpt_arena_alloc(arena, count, sizeof *regions);
@@ -229,19 +241,23 @@ static tfckpt_status read_values(tfckpt_contribution *given, tfckpt_source *sour
   for (size_t i = 0; i < count; i++) {
     tfckpt_term *term = &given->terms.items[i];
     const tfckpt_tensor *tensor = term->tensor;
-    if (!(term->data =
-              tfckpt_arena_alloc(arena, tensor->elements, tfckpt_dtype_size(tensor->dtype))))
-      return tfckpt_no_memory(err);
+    tfckpt_region *region = &regions[term->position];
     work.terms[term->position] = term;
-    regions[term->position] = (tfckpt_region){.tensor = tensor, .destination = term->data};
+    *region = (tfckpt_region){.tensor = tensor};
+    term->data = may_borrow ? borrow(source, tensor, &pass->first_lane) : NULL;
+    if (!term->data)
+      term->data = region->destination =
+          tfckpt_arena_alloc(arena, tensor->elements, tfckpt_dtype_size(tensor->dtype));
+    if (!term->data) return tfckpt_no_memory(err);
   }
-  tfckpt_sweep sweep = {source, regions, count, inspect, .context = &work, .keep_strings = true};
-  tfckpt_pass pass;
-  tfckpt_pass_begin(&pass, run);
-  tfckpt_status st = tfckpt_sweep_run(&sweep, &pass, err);
-  for (unsigned worker = 0; worker < TFCKPT_MAX(pass.threads, 1); worker++)
-    tfckpt_arena_absorb(&workspace->strings, &tfckpt_pass_lane(&pass, worker)->strings);
-  return tfckpt_pass_end(&pass, st, err);
+  tfckpt_sweep sweep = {source,
+                        regions,
+                        count,
+                        inspect,
+                        .context = &work,
+                        .keep_strings = true,
+                        .lend_unaligned = true};
+  return tfckpt_sweep_run(&sweep, pass, err);
 }
 
 static tfckpt_status check_values(tfckpt_contribution *given, tfckpt_term *term,
@@ -261,9 +277,15 @@ static tfckpt_status check_values(tfckpt_contribution *given, tfckpt_term *term,
 }
 
 tfckpt_status tfckpt_contribution_read(tfckpt_contribution *given, tfckpt_source *source,
-                                       tfckpt_workspace *workspace, const tfckpt_run *run,
-                                       tfckpt_error *err) {
-  TFCKPT_TRY(read_values(given, source, workspace, run, err));
+                                       bool in_workspace, tfckpt_workspace *workspace,
+                                       const tfckpt_run *run, tfckpt_error *err) {
+  tfckpt_pass pass;
+  tfckpt_pass_begin(&pass, run);
+  tfckpt_status read =
+      read_values(given, source, in_workspace && !given->is_state, &workspace->arena, &pass, err);
+  for (unsigned worker = 0; worker < TFCKPT_MAX(pass.threads, 1); worker++)
+    tfckpt_arena_absorb(&workspace->strings, &tfckpt_pass_lane(&pass, worker)->strings);
+  TFCKPT_TRY(tfckpt_pass_end(&pass, read, err));
   for (size_t i = 0; i < given->terms.count; i++) {
     tfckpt_term *term = &given->terms.items[i];
     tfckpt_status st = check_values(given, term, err);

@@ -5,9 +5,10 @@
 #include "source/pass.h"
 #include "storage/path.h"
 
-#define RUN_BYTES TFCKPT_MIB /* a run holds about this much, so that turns are few */
+/* A run holds up to this much, so that the totals seldom move to another core's cache. */
+#define RUN_BYTES (8 * TFCKPT_MIB)
 #define MEMORY_BUDGET                                                         \
-  (64 * TFCKPT_MIB) /* for the runs of all threads, unless one report is more \
+  (48 * TFCKPT_MIB) /* for the runs of all threads, unless one report is more \
                      */
 enum { LONGEST_RUN = 64, VOTERS = 15 };
 
@@ -19,6 +20,7 @@ typedef struct gathering {
   tfckpt_run inner; /* for each report: threads, but no callbacks */
   tfckpt_pass pass;
   size_t first, end, run_length; /* of the reports at hand */
+  uint64_t run_bytes;            /* a run ends early once it has this much */
   uint64_t progress_bytes;       /* that each of them counts for */
 
   pthread_mutex_t lock; /* guards the next two */
@@ -38,28 +40,19 @@ typedef struct staged {
   const tfckpt_error *failure;
 } staged;
 
-static tfckpt_status open_report(const gathering *job, size_t index, tfckpt_source **out,
-                                 tfckpt_error *err) {
-  const tfckpt_report *report = &job->reports[index].report;
-  tfckpt_open_options options = job->options.open;
-  options.run = &job->inner;
-  if (report->path)
-    TFCKPT_TRY(tfckpt_open(report->path, &options, out, err));
-  else if (report->source)
-    *out = tfckpt_retain(report->source);
-  else
-    TFCKPT_TRY(
-        tfckpt_open_memory(report->contents.data, report->contents.size, &options, out, err));
-  return tfckpt_aggregator_screen(*out, job->reports[index].may_be_state, err);
-}
-
 static tfckpt_status stage(const gathering *job, size_t index, bool with_values,
                            tfckpt_workspace *workspace, tfckpt_contribution *out,
                            tfckpt_error *err) {
   tfckpt_source *source = NULL;
-  tfckpt_status st = open_report(job, index, &source, err);
+  tfckpt_open_options options = job->options.open;
+  options.run = &job->inner;
+  uint64_t held = 0;
+  tfckpt_status st = tfckpt_report_open(
+      &job->reports[index], &options, with_values ? &workspace->arena : NULL, &source, &held, err);
   if (!st) st = tfckpt_contribution_describe(job->aggregator, source, workspace, out, err);
-  if (!st && with_values) st = tfckpt_contribution_read(out, source, workspace, &job->inner, err);
+  if (!st && with_values)
+    st = tfckpt_contribution_read(out, source, held != 0, workspace, &job->inner, err);
+  out->bytes = TFCKPT_MAX(out->bytes, held);
   tfckpt_close(source);
   return st;
 }
@@ -67,7 +60,7 @@ static tfckpt_status stage(const gathering *job, size_t index, bool with_values,
 /* An odd first report must not get all the others skipped, so the commonest terms win. The
  * voters are the same for every part of a job. */
 static tfckpt_status vote(const gathering *job, tfckpt_error *err) {
-  tfckpt_contribution voters[VOTERS];
+  tfckpt_contribution voters[VOTERS] = {0};
   tfckpt_workspace *workspace = tfckpt_workspace_take(job->aggregator);
   if (!workspace) return tfckpt_no_memory(err);
   size_t count = 0, winner = 0, most = 0;
@@ -125,20 +118,21 @@ static void give_notes(gathering *job) {
 /* Counts a staged report, or skips it, or fails. */
 static tfckpt_status judge(gathering *job, size_t index, const staged *report,
                            tfckpt_workspace *workspace, tfckpt_error *err) {
-  tfckpt_status st = report->failure ? tfckpt_error_copy(err, report->failure)
+  tfckpt_error cause;
+  tfckpt_status st = report->failure ? tfckpt_error_copy(&cause, report->failure)
                                      : tfckpt_aggregator_commit(job->aggregator, &report->given,
-                                                                workspace, &job->inner, err);
+                                                                workspace, &job->inner, &cause);
   if (!st) {
     job->counts.counted += report->given.clients;
     if (!job->typical_bytes && !report->given.is_state)
       job->typical_bytes = report->given.bytes + 1;
     return TFCKPT_OK;
   }
-  if (st == TFCKPT_NO_MEMORY || st == TFCKPT_CANCELLED) return st;
-  if (!job->reports[index].report.path) tfckpt_error_prefix(err, "report %zu", index);
-  if (!job->options.skip_bad) return st;
+  if (!job->reports[index].report.path) tfckpt_error_prefix(&cause, "report %zu", index);
+  if (!job->options.skip_bad || st == TFCKPT_NO_MEMORY || st == TFCKPT_CANCELLED)
+    return tfckpt_error_copy(err, &cause);
   job->counts.skipped++;
-  tfckpt_buffer_append(&job->notes, err->message, strlen(err->message) + 1);
+  tfckpt_buffer_append(&job->notes, cause.message, strlen(cause.message) + 1);
   return tfckpt_buffer_check(&job->notes, err);
 }
 
@@ -147,13 +141,13 @@ static tfckpt_status take_run(gathering *job, size_t *next, size_t end, tfckpt_w
                               tfckpt_error *err) {
   staged run[LONGEST_RUN];
   size_t first = *next, count = 0;
-  for (uint64_t bytes = 0; first + count < end && bytes < 2 * RUN_BYTES; count++) {
+  for (uint64_t bytes = 0; first + count < end && bytes < job->run_bytes; count++) {
     staged *report = &run[count];
     *report = (staged){0};
     if (stage(job, first + count, true, workspace, &report->given, err) &&
         !(report->failure = tfckpt_arena_copy(&workspace->arena, err, 1, sizeof *err)))
       return tfckpt_no_memory(err);
-    bytes += report->given.bytes;
+    bytes += report->given.bytes + (report->failure ? TFCKPT_MIB : 0); /* it may hold memory too */
   }
   *next += count;
   TFCKPT_TRY(await_turn(job, first, err));
@@ -199,11 +193,12 @@ static tfckpt_status gather(gathering *job, size_t next, size_t end, tfckpt_erro
   const char *path = job->reports[next].report.path;
   bool distant = job->options.open.storage || (path && tfckpt_path_is_url(path));
   unsigned allowed = tfckpt_pass_threads(&job->pass, distant);
-  uint64_t affordable = MEMORY_BUDGET / TFCKPT_MAX(job->typical_bytes, RUN_BYTES);
+  uint64_t affordable = MEMORY_BUDGET / TFCKPT_MAX(job->typical_bytes, TFCKPT_MIB);
   unsigned threads = (unsigned)TFCKPT_MAX(1, TFCKPT_MIN(affordable, allowed));
   job->inner.threads = allowed / threads;
-  job->run_length =
-      distant ? 1 : TFCKPT_MAX(1, TFCKPT_MIN(RUN_BYTES / job->typical_bytes, LONGEST_RUN));
+  job->run_bytes = TFCKPT_MIN(MEMORY_BUDGET / threads, RUN_BYTES);
+  uint64_t length = TFCKPT_MIN(job->run_bytes / job->typical_bytes, (end - next) / threads);
+  job->run_length = distant ? 1 : TFCKPT_MAX(1, TFCKPT_MIN(length, LONGEST_RUN));
   return take_range(job, next, end, threads, err);
 }
 
@@ -217,6 +212,7 @@ tfckpt_status tfckpt_aggregator_add_range(tfckpt_aggregator *aggregator,
                    .options = *options,
                    .inner.threads = options->open.run ? options->open.run->threads : 0,
                    .run_length = 1,
+                   .run_bytes = RUN_BYTES,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .turn = first,
                    .failed_at = SIZE_MAX,

@@ -169,3 +169,48 @@ void tfckpt_report_list_free(tfckpt_report_list *list) {
   free(list->reports.items);
   tfckpt_arena_free(&list->arena);
 }
+
+/* Whether a file is a whole report, and so small that one read of it beats many. */
+static bool is_small_report(tfckpt_file *file, const char *path) {
+  const char *name = tfckpt_path_name(path);
+  tfckpt_sample sample;
+  if (file->size > 4 * TFCKPT_MIB || strcmp(file->path, path) != 0 ||
+      stem_of(name).size != strlen(name) || tfckpt_sample_take(file, &sample, NULL))
+    return false;
+  const tfckpt_format_ops *ops = tfckpt_format_probe(&sample);
+  return ops && (ops->format == TFCKPT_FORMAT_TF_V1 || ops->format == TFCKPT_FORMAT_FCV1);
+}
+
+/* Returns the size. Leaves `*out` NULL for anything else, or on any failure, which tfckpt_open can
+ * explain. */
+static uint64_t open_if_small(const char *path, const tfckpt_open_options *options,
+                              tfckpt_arena *arena, tfckpt_source **out) {
+  tfckpt_opening opening;
+  tfckpt_file *file = NULL, *copy = NULL;
+  const uint8_t *bytes;
+  if (!tfckpt_opening_begin(&opening, path, options, NULL) && !opening.store->distant &&
+      !tfckpt_find_literal(&opening, path, &file, NULL) && file && !file->memory &&
+      is_small_report(file, path) && !tfckpt_file_view(file, 0, file->size, arena, &bytes, NULL) &&
+      (copy = tfckpt_memory_file_new(path, bytes, file->size)))
+    tfckpt_open_file(&opening, copy, out, NULL);
+  uint64_t size = copy && *out ? copy->size : 0;
+  tfckpt_file_close(copy);
+  tfckpt_file_close(file);
+  tfckpt_opening_end(&opening);
+  return size;
+}
+
+tfckpt_status tfckpt_report_open(const tfckpt_listed_report *listed,
+                                 const tfckpt_open_options *options, tfckpt_arena *arena,
+                                 tfckpt_source **out, uint64_t *held, tfckpt_error *err) {
+  const tfckpt_report *report = &listed->report;
+  *out = NULL;
+  *held = report->path && arena ? open_if_small(report->path, options, arena, out) : 0;
+  if (report->path)
+    TFCKPT_TRY(*out ? TFCKPT_OK : tfckpt_open(report->path, options, out, err));
+  else if (report->source)
+    *out = tfckpt_retain(report->source);
+  else
+    TFCKPT_TRY(tfckpt_open_memory(report->contents.data, report->contents.size, options, out, err));
+  return tfckpt_aggregator_screen(*out, listed->may_be_state, err);
+}

@@ -25,10 +25,10 @@ typedef union block {
 } block;
 
 /* Without their signs, floats order as their bits do, with infinity and NaN last. */
-TFCKPT_VECTORIZED static float peak_of_floats(const float *values, size_t count) {
+TFCKPT_VECTORIZED static float peak_of_floats(const char *values, size_t count) {
   int32_t peak = 0;
   for (size_t i = 0; i < count; i++) {
-    int32_t bits = (int32_t)(tfckpt_load32(&values[i]) & INT32_MAX);
+    int32_t bits = (int32_t)(tfckpt_load32(values + i * sizeof(float)) & INT32_MAX);
     peak = TFCKPT_MAX(peak, bits);
   }
   float value;
@@ -36,10 +36,10 @@ TFCKPT_VECTORIZED static float peak_of_floats(const float *values, size_t count)
   return isfinite(value) ? value : INFINITY;
 }
 
-TFCKPT_VECTORIZED static double peak_of_doubles(const double *values, size_t count) {
+TFCKPT_VECTORIZED static double peak_of_doubles(const void *values, size_t count) {
   int64_t peak = 0;
   for (size_t i = 0; i < count; i++) {
-    int64_t bits = (int64_t)(tfckpt_load64(&values[i]) & INT64_MAX);
+    int64_t bits = (int64_t)(tfckpt_load64((const char *)values + i * sizeof(double)) & INT64_MAX);
     peak = TFCKPT_MAX(peak, bits);
   }
   double value;
@@ -74,9 +74,13 @@ double tfckpt_total_limit(tfckpt_dtype dtype) {
   return tfckpt_is_float(dtype) ? DBL_MAX : 0x1p126;
 }
 
-TFCKPT_VECTORIZED static void add_floats(const float *restrict values, size_t count, double weight,
+TFCKPT_VECTORIZED static void add_floats(const char *restrict values, size_t count, double weight,
                                          double *restrict totals) {
-  for (size_t i = 0; i < count; i++) totals[i] += weight * values[i];
+  for (size_t i = 0; i < count; i++) {
+    float value;
+    memcpy(&value, values + i * sizeof value, sizeof value);
+    totals[i] += weight * value;
+  }
 }
 
 /* Makes a total of each value. */

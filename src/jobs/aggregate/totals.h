@@ -21,7 +21,7 @@ static inline size_t tfckpt_total_size(tfckpt_dtype dtype) {
   return tfckpt_total_parts(dtype) * sizeof(int64_t);
 }
 
-/* Values of `dtype`, or totals of such values. */
+/* Values of `dtype`, at any address, or totals of such values. */
 typedef struct tfckpt_addends {
   tfckpt_dtype dtype;
   bool are_totals;
