@@ -6,10 +6,9 @@
 /* These keep one execution to milliseconds. Larger tensors are read only in part. */
 enum { MAX_ELEMENTS = 1 << 14, MAX_BYTES = 1 << 20, MAX_TENSORS_LOADED = 8 };
 
-/* Only so that the sanitizer looks at every byte. */
-static void touch(const void *data, size_t size) {
-  static volatile uint64_t sink;
-  sink += tfckpt_hash(tfckpt_span(data, size), 0);
+/* The sanitizer reports any byte that is not. */
+static void require_readable(const void *data, size_t size) {
+  for (size_t i = 0; i < size; i++) (void)((const volatile char *)data)[i];
 }
 
 static void take_note(void *user, const char *message) {
@@ -46,13 +45,13 @@ static void check_catalogue(const tfckpt_source *source) {
     for (size_t j = 0; j < tensor->slice_count; j++)
       REQUIRE(
           !tfckpt_slice_resolve(tensor->rank, tensor->shape, tensor->slices[j].extents, box, ERR));
-    if (tensor->ids) touch(tensor->ids, tensor->shape[0] * sizeof *tensor->ids);
+    if (tensor->ids) require_readable(tensor->ids, tensor->shape[0] * sizeof *tensor->ids);
   }
   size_t count;
   const tfckpt_property *properties = tfckpt_source_properties(source, &count);
   for (size_t i = 0; i < count; i++) {
-    touch(properties[i].key, strlen(properties[i].key));
-    touch(properties[i].value, strlen(properties[i].value));
+    require_readable(properties[i].key, strlen(properties[i].key));
+    require_readable(properties[i].value, strlen(properties[i].value));
   }
 }
 
@@ -70,9 +69,9 @@ static void use_values(tfckpt_array *array, uint64_t count) {
   const tfckpt_dtype_info *info = tfckpt_dtype_describe(array->tensor->dtype);
   const tfckpt_bytes *strings = array->data;
   char text[TFCKPT_NUMBER_TEXT_SIZE];
-  touch(array->data, count * info->size);
+  require_readable(array->data, count * info->size);
   for (uint64_t i = 0; info->kind == TFCKPT_KIND_BYTES && i < count; i++)
-    touch(strings[i].data, strings[i].size);
+    require_readable(strings[i].data, strings[i].size);
   if (count) tfckpt_element_print(array->tensor->dtype, array->data, text, sizeof text);
   tfckpt_memory_release(array->memory);
 }
@@ -109,7 +108,7 @@ static void summarize(tfckpt_source *source, bool as_federated) {
   if (!succeeds(as_federated ? tfckpt_describe(source, &RUN, &summaries, &count, ERR)
                              : tfckpt_summarize(source, 3, &RUN, &summaries, &count, ERR)))
     return;
-  for (size_t i = 0; i < count; i++) touch(summaries[i].text, strlen(summaries[i].text));
+  for (size_t i = 0; i < count; i++) require_readable(summaries[i].text, strlen(summaries[i].text));
   tfckpt_free(summaries);
 }
 

@@ -2,6 +2,8 @@
 #ifndef TFCKPT_FUZZ_H
 #define TFCKPT_FUZZ_H
 
+#include <stdlib.h>
+
 #include "base/bytes.h"
 #include "tfckpt.h"
 

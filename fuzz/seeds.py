@@ -76,7 +76,7 @@ def checkpoints() -> Seeds:
     yield from opened("tf_v2", "variant", bundle("variant"))
     cli("convert", "int32", "-o", "v1/c", "--format", "tf-v1", "--shards", "2")
     yield from opened("tf_v1", "v1/c-*", gather("v1/*"))
-    tfckpt.save("whole", {"t": np.arange(64.0)})
+    tfckpt.save({"t": np.arange(64.0)}, "whole")
     for part in ("0/2", "1/2"):
         cli("convert", "whole", "-o", "job/c", "--partition", "t=2", "--part", part)
     yield "tf_v2", pack("job/c", gather("job/*"), choice=8)
@@ -94,7 +94,10 @@ def flat_files() -> Seeds:
             yield from opened("npz", "m.npz")
     archive = io.BytesIO()
     zipfile.ZIP64_LIMIT = 0  # so that even a small archive has the large records
-    with zipfile.ZipFile(archive, "w") as zipped, zipped.open("x.npy", "w", force_zip64=True) as out:
+    with (
+        zipfile.ZipFile(archive, "w") as zipped,
+        zipped.open("x.npy", "w", force_zip64=True) as out,
+    ):
         np.lib.format.write_array(out, ARRAYS["a"], version=(2, 0))
     yield from opened("npz", "m.npz", {"m.npz": archive.getvalue()})
 

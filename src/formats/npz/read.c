@@ -93,7 +93,8 @@ static tfckpt_status read_array(reader *r, const tfckpt_zip_member *member, tfck
                               .seed = npy->header_crc,
                               .kind = TFCKPT_CRC32};
   /* No read will ever check an empty array. */
-  if (piece->size || npy->header_crc == member->crc || r->opening->options.no_verify)
+  if (piece->size || tfckpt_crc_matches(npy->header_crc, member->crc) ||
+      r->opening->options.no_verify)
     return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_CORRUPT, "its checksum does not match: the file is damaged");
 }
@@ -171,7 +172,8 @@ static tfckpt_status view_manifest(reader *r, tfckpt_zip_member *member, tfckpt_
   TFCKPT_TRY(tfckpt_file_view(found.piece.file, found.piece.offset, found.piece.size,
                               &r->opening->arena, &text, err));
   *out = tfckpt_span(text, found.piece.size);
-  if (tfckpt_crc(TFCKPT_CRC32, npy.header_crc, text, out->size) == member->crc) return TFCKPT_OK;
+  if (tfckpt_crc_matches(tfckpt_crc(TFCKPT_CRC32, npy.header_crc, text, out->size), member->crc))
+    return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_CORRUPT, "its checksum does not match: the file is damaged");
 }
 
