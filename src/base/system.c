@@ -77,8 +77,15 @@ static size_t whole_pages(size_t size) {
   return tfckpt_round_up(size, (uint64_t)sysconf(_SC_PAGESIZE));
 }
 
+/* A fuzzer sees the size and the bounds only of what comes from the heap. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define LEAST_MAPPED ((size_t)INT64_MAX)
+#else
+#define LEAST_MAPPED TFCKPT_HUGE_PAGE
+#endif
+
 void *tfckpt_pages_alloc(size_t size) {
-  if (size < TFCKPT_HUGE_PAGE)
+  if (size < LEAST_MAPPED)
     return aligned_alloc(TFCKPT_CACHE_LINE, tfckpt_round_up(size + !size, TFCKPT_CACHE_LINE));
   if (size > INT64_MAX) return NULL;
   size = whole_pages(size);
@@ -94,7 +101,7 @@ void *tfckpt_pages_alloc(size_t size) {
 }
 
 void tfckpt_pages_free(void *pages, size_t size) {
-  if (size < TFCKPT_HUGE_PAGE)
+  if (size < LEAST_MAPPED)
     free(pages);
   else if (pages)
     munmap(pages, whole_pages(size));
