@@ -13,7 +13,7 @@ static bool add_unit(tfckpt_units *units, const tfckpt_tensor *tensor, tfckpt_st
 
 tfckpt_status tfckpt_units_list(const tfckpt_source *source, bool whole, tfckpt_units *out,
                                 tfckpt_error *err) {
-  bool fits = TFCKPT_RESERVE(out, source->entries.count);
+  bool fits = TFCKPT_RESERVE(out, source->entries.count + 1); /* so that it is never NULL */
   for (size_t i = 0; fits && i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
     for (size_t j = 0; fits && !whole && j < tensor->slice_count; j++)

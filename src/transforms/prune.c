@@ -37,8 +37,8 @@ static void spread_loss(tfckpt_graph *graph) {
     tfckpt_node *node = graph->nodes.items[i];
     node->tally = 0;
     if (node->removed) lose(graph, node);
-    for (tfckpt_edge *edge = node->inputs + node->data_count;
-         edge < node->inputs + node->input_count; edge++) {
+    for (size_t j = node->data_count; j < node->input_count; j++) {
+      tfckpt_edge *edge = &node->inputs[j];
       if (!edge->node->removed || !edge->node->state) continue;
       edge->node = edge->node->state;
       node->edited = true;

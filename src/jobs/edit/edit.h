@@ -78,7 +78,7 @@ typedef struct tfckpt_editing {
 
 #define TFCKPT_EACH_RULE(rule, work)                           \
   for (const tfckpt_rule *(rule) = (work)->edits->rules.items; \
-       (rule) != (work)->edits->rules.items + (work)->edits->rules.count; (rule)++)
+       (rule) && (rule) != (work)->edits->rules.items + (work)->edits->rules.count; (rule)++)
 
 static inline bool tfckpt_editing_has(const tfckpt_editing *work, tfckpt_verb verb) {
   return work->edits->given[verb] > 0;
