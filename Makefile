@@ -67,7 +67,8 @@ $(BUILD)/seaweedfs/bin/weed:
 	micromamba create --quiet --yes --prefix "$(abspath $(BUILD))/seaweedfs" -c conda-forge seaweedfs
 
 sanitize: VARIANT := -DTFCKPT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug
-portable: VARIANT := -DTFCKPT_PORTABLE=ON -DCMAKE_C_FLAGS_RELEASE=-O1
+portable: VARIANT := -DTFCKPT_PORTABLE=ON -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF \
+                     -DCMAKE_C_FLAGS_RELEASE=-O1
 sanitize portable:
 	@scripts/install-packages build test
 	$(CONFIGURE) -B $(BUILD)/$@ -DTFCKPT_TESTS=ON $(VARIANT)

@@ -24,7 +24,7 @@ MB = 10**6
 NEAR_LOOP = 1.25  # this close to a plain loop, the machine is the limit
 MIN_RUNS = 3
 MAX_RUNS = 31
-SECONDS_PER_SIDE = 1.2  # a side rests once it has had this long, and MIN_RUNS
+SECONDS_PER_SIDE = 0.8  # a side rests once it has had this long, and MIN_RUNS
 BRIEF, BURST = 0.001, 25  # a run this short is repeated, or it would time the change of turn
 HOPELESS = 2  # a slow peer whose first run takes this many times another's is not run again
 
