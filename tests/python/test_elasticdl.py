@@ -250,6 +250,12 @@ def test_names_and_ids_go_to_upstreams_shards(root, shards):
         elasticdl.restore(root, shards, shards)
 
 
+def test_the_command_extracts_one_servers_share(root, tmp_path):
+    cli("extract-shard", root, "--shard=1/2", "-o", tmp_path / "one.npz")
+    assert_holds(elasticdl.restore(tmp_path / "one.npz"), *schema.share(1, 2, DENSE, TABLES))
+    assert "--shard" in cli("extract-shard", root, "--shard=2/2", "-o", "x", status=2).stderr
+
+
 def test_a_changed_model_is_saved_with_its_version_and_initializers(root):
     model = elasticdl.restore(root)
     model["e"][[7, 99]] = [[1, 1, 1], [2, 2, 2]]

@@ -537,7 +537,7 @@ def test_memory_does_not_grow_with_the_clients(tmp_path):
         folder.mkdir()
         for i in range(count):
             (folder / str(i)).hardlink_to(report)
-        options = ["--mean=w", "--group-by=key", "--threads=2"]
+        options = ["--mean=w", "--group-by=key", "--threads=1"]
         peaks.append(peak_memory(COMMAND, "aggregate", folder, "-o", folder / "out", *options))
     assert peaks[1] < peaks[0] + 4_000_000
 

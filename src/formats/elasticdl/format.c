@@ -41,6 +41,9 @@ static const char *refuses_in_layout(const char *layout, const tfckpt_tensor *te
   if (old && !tfckpt_edl_own_code(tensor->dtype))
     return "dtypes other than int8 to int64, float16 to float64 and bool in that layout; --cast or "
            "--exclude them";
+  if (!old && tensor->dtype == TFCKPT_FLOAT16)
+    return "float16 in its newest layout; --cast or --exclude them, or use "
+           "--layout " TFCKPT_EDL_OLD_LAYOUT;
   if (!old && !tfckpt_edl_dtype(TFCKPT_EDL_TF_CODES, tensor->dtype))
     return "dtypes other than int8 to int64, bfloat16, float32, float64 and bool; --cast or "
            "--exclude them";
