@@ -24,6 +24,8 @@ add_compile_definitions(_GNU_SOURCE $<$<BOOL:${TFCKPT_PORTABLE}>:TFCKPT_PORTABLE
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wvla
                     -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off
                     $<$<BOOL:${TFCKPT_WERROR}>:-Werror>)
+# gcc suspects every array of `rank` elements when rank may be 0; clang-tidy checks this properly.
+add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(TFCKPT_SANITIZE)
   add_compile_options(-fsanitize=${TFCKPT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

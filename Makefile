@@ -6,6 +6,8 @@ PYTHON ?= python3
 WERROR ?= OFF
 JOBS   ?= $(shell nproc)
 
+FUZZ_SECONDS ?= 300
+
 VENV      := $(CURDIR)/.venv
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DTFCKPT_WERROR=$(WERROR)
 CTEST     := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
@@ -19,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .NOTPARALLEL:
 .PHONY: all demo install wheel test test-c test-python test-browser test-s3 sanitize portable \
         check-bert lint lint-format lint-c lint-python format bench bench-report venv configure \
-        everything clean
+        fuzz everything clean
 
 # ---- Using it ----
 
@@ -75,6 +77,16 @@ sanitize portable:
 	cmake --build $(BUILD)/$@
 	$(CTEST) $(BUILD)/$@
 
+fuzz: everything
+	@scripts/install-packages fuzz
+	$(CONFIGURE) -B $(BUILD)/fuzzer -DTFCKPT_FUZZ=ON -DCMAKE_C_COMPILER=clang \
+	  -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_SANITIZE=address,undefined \
+	  -DCMAKE_C_FLAGS_RELEASE="-O1 -gline-tables-only"
+	cmake --build $(BUILD)/fuzzer --target tfckpt_fuzz
+	TFCKPT=$(BUILD)/tfckpt PYTHONPATH=$(BUILD)/python:tests/python \
+	  "$(VENV)/bin/python" fuzz/seeds.py $(BUILD)/fuzzer/corpus
+	JOBS=$(JOBS) fuzz/run $(BUILD)/fuzzer $(FUZZ_SECONDS) $(TARGETS)
+
 check-bert: all venv
 	"$(VENV)/bin/pip" install --quiet -c requirements-dev.txt -r tests/slow/requirements.txt
 	"$(VENV)/bin/python" tests/slow/check_bert.py $(BUILD)/tfckpt
@@ -93,7 +105,8 @@ lint-python: venv
 lint-c: configure
 	@scripts/install-packages lint
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 8 -P $(JOBS) clang-tidy --quiet -p $(BUILD) \
-	  --extra-arg=-I"$(CURDIR)/include" --extra-arg=-fno-caret-diagnostics
+	  --extra-arg=-I"$(CURDIR)/include" --extra-arg=-I"$(CURDIR)/src" \
+	  --extra-arg=-fno-caret-diagnostics
 
 format: venv
 	@scripts/install-packages lint
