@@ -17,19 +17,18 @@ void tfckpt_error_set(tfckpt_error *err, tfckpt_status code, const char *format,
   err->system_error = 0;
 }
 
-bool tfckpt_error_set_errno(tfckpt_error *err, const char *format, ...) {
+int tfckpt_error_set_errno(tfckpt_error *err, const char *format, ...) {
   int cause = errno;
-  bool missing = cause == ENOENT || cause == ENOTDIR;
-  if (!err) return missing;
+  if (!err) return cause;
   va_list args;
   va_start(args, format);
   vsnprintf(err->message, sizeof err->message - 64, format, args);
   va_end(args);
   size_t used = strlen(err->message);
   snprintf(err->message + used, sizeof err->message - used, ": %s", strerror(cause));
-  err->code = missing ? TFCKPT_NOT_FOUND : TFCKPT_IO;
+  err->code = tfckpt_status_of_errno(cause);
   err->system_error = cause;
-  return missing;
+  return cause;
 }
 
 void tfckpt_error_prefix(tfckpt_error *err, const char *format, ...) {

@@ -21,8 +21,12 @@
 #define tfckpt_no_memory(err) tfckpt_fail(err, TFCKPT_NO_MEMORY, "out of memory")
 
 /* The same for a failed system call: appends the text of errno, which also chooses the status. */
-#define tfckpt_fail_errno(err, ...) \
-  (tfckpt_error_set_errno(err, __VA_ARGS__) ? TFCKPT_NOT_FOUND : TFCKPT_IO)
+#define tfckpt_fail_errno(err, ...) tfckpt_status_of_errno(tfckpt_error_set_errno(err, __VA_ARGS__))
+
+static inline tfckpt_status tfckpt_status_of_errno(int cause) {
+  if (cause == ENOENT || cause == ENOTDIR) return TFCKPT_NOT_FOUND;
+  return cause == ENOMEM ? TFCKPT_NO_MEMORY : TFCKPT_IO;
+}
 
 /* Yields `status`, a plain variable. If that is a failure, puts "where: " before the message. */
 #define tfckpt_context(err, status, ...) \
@@ -30,8 +34,8 @@
 
 TFCKPT_PRINTF(3, 4)
 void tfckpt_error_set(tfckpt_error *err, tfckpt_status code, const char *format, ...);
-/* Returns whether the cause is a missing file. */
-TFCKPT_PRINTF(2, 3) bool tfckpt_error_set_errno(tfckpt_error *err, const char *format, ...);
+/* Returns the errno. */
+TFCKPT_PRINTF(2, 3) int tfckpt_error_set_errno(tfckpt_error *err, const char *format, ...);
 TFCKPT_PRINTF(2, 3) void tfckpt_error_prefix(tfckpt_error *err, const char *format, ...);
 TFCKPT_PRINTF(2, 3) void tfckpt_error_append(tfckpt_error *err, const char *format, ...);
 

@@ -33,9 +33,10 @@ static bool is_letter_or_digit(uint8_t c) {
 }
 
 /* Whether a field of the first node is a word of letters, digits and such punctuation. */
-static bool first_node_has_word(tfckpt_file *file, tfckpt_graph_kind kind, uint32_t number,
-                                const char *punctuation) {
-  tfckpt_scanner scanner = tfckpt_scanner_of(file, 0, file->size, NULL);
+static bool first_node_has_word(const tfckpt_sample *sample, tfckpt_graph_kind kind,
+                                uint32_t number, const char *punctuation) {
+  tfckpt_error cause;
+  tfckpt_scanner scanner = tfckpt_scanner_of(sample->file, 0, sample->file->size, &cause);
   bool found = true;
   for (int level = kind; found && level > TFCKPT_GRAPH_DEF; level--)
     found = descend(&scanner, TFCKPT_INNER_GRAPH_FIELD);
@@ -44,8 +45,7 @@ static bool first_node_has_word(tfckpt_file *file, tfckpt_graph_kind kind, uint3
   const uint8_t *word = size ? tfckpt_scanner_peek(&scanner, size) : NULL;
   for (size_t i = 0; word && i < size; i++)
     if (!is_letter_or_digit(word[i]) && !(word[i] && strchr(punctuation, word[i]))) word = NULL;
-  tfckpt_scanner_close(&scanner);
-  return word != NULL;
+  return tfckpt_sample_witness(sample, tfckpt_scanner_close(&scanner), &cause) && word;
 }
 
 /* Whether the text opens a message of the schema with a field of that message, perhaps after
@@ -71,15 +71,17 @@ bool tfckpt_graph_recognize(const tfckpt_sample *sample, tfckpt_graph_encoding *
   tfckpt_file *file = sample->file;
   tfckpt_arena arena = {0};
   tfckpt_bytes text = sample->head;
-  const uint8_t *more;
+  const uint8_t *more = NULL;
+  tfckpt_error cause;
   size_t size = TFCKPT_MIN(file->size, MOST_TEXT);
-  if (memchr(text.data, '#', text.size) && !tfckpt_file_view(file, 0, size, &arena, &more, NULL))
+  if (memchr(text.data, '#', text.size) &&
+      tfckpt_sample_witness(sample, tfckpt_file_view(file, 0, size, &arena, &more, &cause), &cause))
     text = tfckpt_span(more, size);
   bool found = false;
   for (size_t kind = 0; !found && kind < TFCKPT_COUNT(SCHEMAS); kind++) {
     *out = (tfckpt_graph_encoding){(tfckpt_graph_kind)kind, text_follows(text, SCHEMAS[kind])};
-    found = out->is_text || (first_node_has_word(file, out->kind, TFCKPT_NODE_NAME, "._-/>") &&
-                             first_node_has_word(file, out->kind, TFCKPT_NODE_OP, "._-/><"));
+    found = out->is_text || (first_node_has_word(sample, out->kind, TFCKPT_NODE_NAME, "._-/>") &&
+                             first_node_has_word(sample, out->kind, TFCKPT_NODE_OP, "._-/><"));
   }
   tfckpt_arena_free(&arena);
   return found;
@@ -89,7 +91,9 @@ tfckpt_status tfckpt_graph_identify(tfckpt_file *file, tfckpt_graph_encoding *ou
                                     tfckpt_error *err) {
   tfckpt_sample sample;
   TFCKPT_TRY(tfckpt_sample_take(file, &sample, err));
-  if (!tfckpt_graph_recognize(&sample, out)) {
+  bool is_graph = tfckpt_graph_recognize(&sample, out);
+  TFCKPT_TRY(tfckpt_sample_check(&sample, err));
+  if (!is_graph) {
     const char *kind = tfckpt_sample_foreign_kind(&sample);
     return tfckpt_fail(err, TFCKPT_CORRUPT, "not a graph: it is %s",
                        kind ? kind : "no GraphDef, MetaGraphDef or SavedModel that has nodes");

@@ -4,6 +4,8 @@
 
 tfckpt_status tfckpt_sample_take(tfckpt_file *file, tfckpt_sample *sample, tfckpt_error *err) {
   sample->file = file;
+  sample->failure = &sample->failure_room;
+  sample->failure->code = TFCKPT_OK;
   sample->head = tfckpt_span(sample->head_bytes, TFCKPT_MIN(file->size, sizeof sample->head_bytes));
   TFCKPT_TRY(tfckpt_file_read(file, 0, sample->head.size, sample->head_bytes, err));
   size_t size = TFCKPT_MIN(file->size, sizeof sample->tail_bytes);
@@ -12,6 +14,13 @@ tfckpt_status tfckpt_sample_take(tfckpt_file *file, tfckpt_sample *sample, tfckp
       tfckpt_span(in_head ? sample->head_bytes + file->size - size : sample->tail_bytes, size);
   return in_head ? TFCKPT_OK
                  : tfckpt_file_read(file, file->size - size, size, sample->tail_bytes, err);
+}
+
+bool tfckpt_sample_witness(const tfckpt_sample *sample, tfckpt_status status,
+                           const tfckpt_error *cause) {
+  if (status == TFCKPT_NO_MEMORY || status == TFCKPT_IO || status == TFCKPT_CANCELLED)
+    *sample->failure = *cause;
+  return !status;
 }
 
 static bool has_at(const tfckpt_sample *sample, size_t offset, tfckpt_bytes magic) {

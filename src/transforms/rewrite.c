@@ -134,6 +134,7 @@ static bool looks_like_output(const tfckpt_node *node) {
 
 tfckpt_status tfckpt_rewrite_fail_no_outputs(const tfckpt_rewrite *job, tfckpt_error *err) {
   tfckpt_name_list ends = {0};
+  TFCKPT_TRY(tfckpt_graph_check(&job->graph, err));
   for (size_t i = 0; i < job->graph.nodes.count; i++)
     if (looks_like_output(job->graph.nodes.items[i]))
       tfckpt_name_list_add(&ends, job->graph.nodes.items[i]->name);

@@ -26,12 +26,12 @@ bool tfckpt_zip_begins_with(const tfckpt_sample *sample, const char *suffix) {
     return false;
   size_t size = strlen(suffix), name_size = load16((const uint8_t *)sample->head.data + 26);
   if (name_size < size) return false;
+  tfckpt_error cause;
   tfckpt_scanner scanner =
-      tfckpt_scanner_of(sample->file, LOCAL_SIZE + name_size - size, size, NULL);
+      tfckpt_scanner_of(sample->file, LOCAL_SIZE + name_size - size, size, &cause);
   const uint8_t *ending = tfckpt_scanner_take(&scanner, size);
   bool matches = ending && memcmp(ending, suffix, size) == 0;
-  tfckpt_scanner_close(&scanner);
-  return matches;
+  return tfckpt_sample_witness(sample, tfckpt_scanner_close(&scanner), &cause) && matches;
 }
 
 typedef struct directory {

@@ -100,12 +100,15 @@ static tfckpt_status stage_index(tfckpt_sink *sink, const row_list *rows, uint32
 }
 
 /* Whether any of the first `used` data files of a bundle of `count` is in the folder. */
-static bool names_are_taken(tfckpt_sink *sink, uint32_t used, uint32_t count) {
-  for (uint32_t shard = 0; shard < used; shard++) {
+static tfckpt_status find_names(tfckpt_sink *sink, uint32_t used, uint32_t count, bool *taken,
+                                tfckpt_error *err) {
+  *taken = false;
+  for (uint32_t shard = 0; !*taken && shard < used; shard++) {
     const char *name = tfckpt_tf_v2_data_path(&sink->arena, sink->name, shard, count);
-    if (!name || tfckpt_sink_finds(sink, name)) return true;
+    if (!name) return tfckpt_no_memory(err);
+    *taken = tfckpt_sink_finds(sink, name);
   }
-  return false;
+  return TFCKPT_OK;
 }
 
 /* Data files have the shard count in their names, and readers open only those that entries refer
@@ -113,9 +116,11 @@ static bool names_are_taken(tfckpt_sink *sink, uint32_t used, uint32_t count) {
 static tfckpt_status stage_interim(tfckpt_sink *sink, const row_list *rows,
                                    tfckpt_staged *const *shards, uint32_t count, bool big_endian,
                                    tfckpt_error *err) {
-  uint32_t unused = count + 1;
-  while (unused <= TFCKPT_MAX_SHARDS && names_are_taken(sink, count, unused)) unused++;
-  if (unused > TFCKPT_MAX_SHARDS)
+  uint32_t unused = count;
+  bool taken = true;
+  while (taken && unused < TFCKPT_MAX_SHARDS)
+    TFCKPT_TRY(find_names(sink, count, ++unused, &taken, err));
+  if (taken)
     return tfckpt_fail(err, TFCKPT_LIMIT,
                        "no name is free for the data files while the old ones are replaced");
   for (uint32_t i = 0; i < count; i++)
@@ -138,8 +143,9 @@ tfckpt_status tfckpt_tf_v2_publish(tfckpt_sink *sink, tfckpt_units *units,
   tfckpt_units_sort_by_sequence(units);
   tfckpt_status st = list_rows(sink, units, &rows, err);
   if (!st) st = stage_index(sink, &rows, shard_count, big_endian, TFCKPT_ROLE_HEAD, err);
-  if (!st && names_are_taken(sink, shard_count, shard_count))
-    st = stage_interim(sink, &rows, shards, shard_count, big_endian, err);
+  bool taken = false;
+  if (!st) st = find_names(sink, shard_count, shard_count, &taken, err);
+  if (!st && taken) st = stage_interim(sink, &rows, shards, shard_count, big_endian, err);
   free(rows.items);
   return st;
 }
