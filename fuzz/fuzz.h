@@ -15,6 +15,7 @@
  *
  * For most targets the text is the path to open. */
 
+#define SEPARATOR "\n==> "
 enum { MAX_FILES = 32 };
 
 typedef struct fuzz_file {

@@ -2,7 +2,6 @@
  */
 #include "fuzz.h"
 
-static const char SEPARATOR[] = "\n==> ";
 enum { IN_MEMORY = 1, SALVAGE = 2, NO_VERIFY = 4 };
 
 static const fuzz_file *find_file(const fuzz_input *input, const char *path) {
