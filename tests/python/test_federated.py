@@ -461,6 +461,13 @@ def test_a_folder_counts_each_checkpoint_once_and_never_the_output(tmp_path):
         assert tfckpt.load(tmp_path / "out")["n"] == 113
 
 
+@pytest.mark.parametrize("format", ["fcv1", "tf-v2"])
+def test_reports_that_are_named_like_shards_each_count(tmp_path, format):
+    for i, report in enumerate(numbered(3)):
+        tfckpt.save(report, tmp_path / f"client-{i:05}-of-00003", format)
+    assert Aggregator(sum="n").add_all(tmp_path) == (3, 0)
+
+
 def test_tensorflow_writes_the_reports_and_reads_the_result(tf, tmp_path):
     for i in 1, 3:
         data = [f32([i, 2 * i]), i64(i)]

@@ -29,6 +29,26 @@ static tfckpt_bytes stem_of(const char *name) {
   return text;
 }
 
+/* NULL if it cannot be read, or is of no format. */
+static const tfckpt_format_ops *format_of(tfckpt_file *file) {
+  tfckpt_sample sample;
+  return file && !tfckpt_sample_take(file, &sample, NULL) ? tfckpt_format_probe(&sample) : NULL;
+}
+
+/* Reports may be named like shards, as in client-00001-of-00009, and be nothing of the kind. */
+static bool only_looks_like_a_shard(const expanding *job, const char *path) {
+  tfckpt_shard_name shard;
+  tfckpt_opening opening;
+  tfckpt_file *file = NULL;
+  if (!tfckpt_tf_v1_shard_name(tfckpt_path_name(path), &shard)) return false;
+  if (!tfckpt_opening_begin(&opening, path, &job->options->open, NULL))
+    tfckpt_find_literal(&opening, path, &file, NULL);
+  bool other = format_of(file) != &tfckpt_tf_v1_format;
+  tfckpt_file_close(file);
+  tfckpt_opening_end(&opening);
+  return other;
+}
+
 /* The same text for every way to spell a checkpoint's path. NULL when memory runs out. */
 static const char *identity_of(expanding *job, const char *path) {
   const char *name = tfckpt_path_name(path);
@@ -39,8 +59,9 @@ static const char *identity_of(expanding *job, const char *path) {
     job->real_folder = real ? tfckpt_arena_string(&job->arena, tfckpt_text(real)) : job->folder;
     free(real);
   }
+  tfckpt_bytes stem = only_looks_like_a_shard(job, path) ? tfckpt_text(name) : stem_of(name);
   return job->real_folder ? tfckpt_arena_printf(&job->arena, "%s/%.*s", job->real_folder,
-                                                TFCKPT_BYTES_ARGS(stem_of(name)))
+                                                TFCKPT_BYTES_ARGS(stem))
                           : NULL;
 }
 
@@ -173,11 +194,10 @@ void tfckpt_report_list_free(tfckpt_report_list *list) {
 /* Whether a file is a whole report, and so small that one read of it beats many. */
 static bool is_small_report(tfckpt_file *file, const char *path) {
   const char *name = tfckpt_path_name(path);
-  tfckpt_sample sample;
   if (file->size > 4 * TFCKPT_MIB || strcmp(file->path, path) != 0 ||
-      stem_of(name).size != strlen(name) || tfckpt_sample_take(file, &sample, NULL))
+      stem_of(name).size != strlen(name))
     return false;
-  const tfckpt_format_ops *ops = tfckpt_format_probe(&sample);
+  const tfckpt_format_ops *ops = format_of(file);
   return ops && (ops->format == TFCKPT_FORMAT_TF_V1 || ops->format == TFCKPT_FORMAT_FCV1);
 }
 
