@@ -8,10 +8,12 @@ static bool has_edits(const cli_call *call) {
   return false;
 }
 
-static tfckpt_status open_inputs(cli_call *call, tfckpt_source ***out, size_t *count, tfckpt_error *err) {
+static tfckpt_status open_inputs(cli_call *call, tfckpt_source ***out, size_t *count,
+                                 tfckpt_error *err) {
   tfckpt_open_options options = cli_open_options(call);
   tfckpt_source **opened;
-  CLI_TRY(tfckpt_open_for_merge(call->operands, call->operand_count, &options, &opened, count, err));
+  CLI_TRY(
+      tfckpt_open_for_merge(call->operands, call->operand_count, &options, &opened, count, err));
   *out = cli_allocate(call, *count, sizeof(tfckpt_source *));
   for (size_t i = 0; i < *count; i++) (*out)[i] = cli_keep(call, opened[i]);
   tfckpt_free(opened);
@@ -24,7 +26,7 @@ static tfckpt_status merge(cli_call *call, tfckpt_error *err) {
     return cli_refuse(err, "--move keeps the data files as they are, so it takes no edits");
   tfckpt_source **sources, *all;
   size_t count;
- CLI_TRY(open_inputs(call, &sources, &count, err));
+  CLI_TRY(open_inputs(call, &sources, &count, err));
   CLI_TRY(tfckpt_union(sources, count, &all, err));
   cli_keep(call, all);
   if (!move) return cli_write(call, all, err);
@@ -42,7 +44,8 @@ const cli_command cli_command_merge = {
     .max_operands = CLI_ANY,
     .summary = "join the tensors and slices of several checkpoints",
     .description =
-        "A tensor or an element that two inputs hold is an error. Edits apply to the union. A SRC that was written with --part stands for all of its parts.",
+        "A tensor or an element that two inputs hold is an error. Edits apply to the union. A SRC "
+        "that was written with --part stands for all of its parts.",
     .groups = CLI_OPEN | CLI_WRITE | CLI_EDIT | CLI_JSON,
     .options = (const cli_option[]){{"move", NULL,
                                      "join tf-v2 inputs by moving their data files, with no "

@@ -21,6 +21,7 @@
 #endif
 
 #define FIRST_BLOCK (4 * TFCKPT_KIB)
+#define LEAST_LONE (256 * TFCKPT_KIB)
 #define LARGEST_BLOCK (4 * TFCKPT_MIB) /* unless one allocation needs more */
 
 typedef struct tfckpt_arena_block {
@@ -53,9 +54,11 @@ static block *take_spare(tfckpt_arena *arena, size_t size) {
 static bool open_block(tfckpt_arena *arena, size_t size) {
   block *fresh = take_spare(arena, size);
   if (!fresh) {
-    size_t total = arena->block ? (sizeof(block) + arena->block->size) * 4 : FIRST_BLOCK;
-    total = TFCKPT_MIN(total, LARGEST_BLOCK);
-    total = TFCKPT_MAX(total, sizeof(block) + size);
+    /* Blocks grow with need. One that is made for a single large allocation does not count. */
+    size_t total =
+        arena->regular_size ? TFCKPT_MIN(arena->regular_size * 4, LARGEST_BLOCK) : FIRST_BLOCK;
+    if (size <= total / 2 || total < LEAST_LONE) arena->regular_size = total;
+    if (size > total / 2) total = sizeof(block) + size;
     if (!(fresh = tfckpt_pages_alloc(total))) return false;
     fresh->size = total - sizeof(block);
     POISON(fresh->bytes, fresh->size);

@@ -8,6 +8,7 @@ typedef struct tfckpt_arena {
   struct tfckpt_arena_block *block; /* the one being filled; earlier ones hang from it */
   struct tfckpt_arena_block *spare; /* rewound ones, kept for reuse */
   size_t used;
+  size_t regular_size; /* of the last block made for many allocations */
 } tfckpt_arena;
 
 /* Each returns NULL only when memory runs out or the size overflows. Allocations are aligned for

@@ -40,7 +40,8 @@ static slot *probe(const tfckpt_map *map, uint64_t hash, tfckpt_bytes key) {
 
 bool tfckpt_map_reserve(tfckpt_map *map, size_t count) {
   if (count <= map->capacity / 4 * 3) return true;
-  tfckpt_map grown = {.count = map->count, .capacity = 16, .seed = map->capacity ? map->seed : tfckpt_hash_seed()};
+  tfckpt_map grown = {
+      .count = map->count, .capacity = 16, .seed = map->capacity ? map->seed : tfckpt_hash_seed()};
   while (grown.capacity / 4 * 3 < count && grown.capacity < INT64_MAX) grown.capacity *= 2;
   if (!(grown.slots = calloc(grown.capacity, sizeof(slot)))) return false;
   tfckpt_pages_advise(grown.slots, grown.capacity * sizeof(slot));

@@ -28,7 +28,7 @@ static const uint8_t *read_field(const uint8_t *at, const uint8_t *end, tfckpt_f
   return at + size;
 }
 
-bool tfckpt_wire_next(tfckpt_wire *wire, tfckpt_field *field) {
+bool tfckpt_wire_next_any(tfckpt_wire *wire, tfckpt_field *field) {
   if (wire->at == wire->end || wire->malformed) return false;
   const uint8_t *next = read_field(wire->at, wire->end, field);
   wire->malformed = !next;

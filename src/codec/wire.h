@@ -60,7 +60,29 @@ static inline tfckpt_wire tfckpt_wire_of(tfckpt_bytes message) {
 }
 
 /* False at the end of the message, or at the first malformed field. */
-bool tfckpt_wire_next(tfckpt_wire *wire, tfckpt_field *field);
+bool tfckpt_wire_next_any(tfckpt_wire *wire, tfckpt_field *field);
+
+/* The same, with no call for a number or a short message under a one-byte tag, as most are. */
+static inline bool tfckpt_wire_next(tfckpt_wire *wire, tfckpt_field *field) {
+  const uint8_t *at = wire->at, *contents = at;
+  if (at == wire->end) return false;
+  uint8_t tag = *at, type = tag & 0x87;
+  const uint8_t *next =
+      tag >= 8 && (type == TFCKPT_WIRE_VARINT || type == TFCKPT_WIRE_BYTES) && !wire->malformed
+          ? tfckpt_varint_get(++contents, wire->end, &field->value)
+          : NULL;
+  if (!next || (type == TFCKPT_WIRE_BYTES && field->value > (uint64_t)(wire->end - next)))
+    return tfckpt_wire_next_any(wire, field);
+  if (type == TFCKPT_WIRE_BYTES) {
+    contents = next;
+    next += field->value;
+  }
+  field->tag = tag;
+  field->bytes = tfckpt_span(contents, (size_t)(next - contents));
+  field->whole = tfckpt_span(at, (size_t)(next - at));
+  wire->at = next;
+  return true;
+}
 
 /* ---- Writing. Scalars are written even if zero; the `_unless_zero` form is proto3's rule. ---- */
 

@@ -13,7 +13,7 @@ typedef struct loading {
   size_t count;
   tfckpt_memory *loan;    /* shared by borrowed arrays */
   tfckpt_memory *strings; /* shared by arrays of strings */
-  tfckpt_region *regions;
+  tfckpt_region *regions; /* in the pass's arena */
 } loading;
 
 static uint64_t bytes_of(const tfckpt_array *array) {
@@ -30,10 +30,11 @@ static tfckpt_status check_array(const tfckpt_source *source, const tfckpt_array
       source->entries.count * sizeof(tfckpt_entry))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "a tensor to read is not one of %s",
                        source->path);
-  tfckpt_status st = tfckpt_dtype_check(tensor->dtype, err);
+  size_t size = tfckpt_dtype_size(tensor->dtype);
+  tfckpt_status st = size ? TFCKPT_OK : tfckpt_dtype_check(tensor->dtype, err);
   if (!st && array->slice)
     st = tfckpt_slice_resolve(tensor->rank, tensor->shape, array->slice, box, err);
-  if (!st && (uintptr_t)array->data % TFCKPT_MIN(tfckpt_dtype_size(tensor->dtype), 4))
+  if (!st && (uintptr_t)array->data & (TFCKPT_MIN(size, 4) - 1))
     st = tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "the buffer is not aligned for %s",
                      tfckpt_dtype_name(tensor->dtype));
   return tfckpt_tensor_context(err, st, source, tensor);
@@ -65,52 +66,64 @@ static uint64_t room_for(const tfckpt_array *array) {
   return tfckpt_round_up(TFCKPT_MAX(bytes_of(array), 1), TFCKPT_CACHE_LINE);
 }
 
-/* Gives one slab to the arrays from `*next` on that lack memory and are strings, or are not. */
-static tfckpt_status allocate_slab(loading *job, bool strings, size_t *next, tfckpt_error *err) {
-  size_t first = *next;
-  uint64_t size = 0;
-  for (; *next < job->count; ++*next) {
-    const tfckpt_array *array = &job->arrays[*next];
-    if (array->data || tfckpt_dtype_is_bytes(array->tensor->dtype) != strings) continue;
-    if (size && !strings && size + room_for(array) > SLAB_SIZE) break;
-    if (!tfckpt_add(size, room_for(array), &size)) size = INT64_MAX;
-  }
-  if (!size && !strings) return TFCKPT_OK;
-  tfckpt_memory *slab = tfckpt_memory_new(size);
+/* The arrays that are to share a slab: those from `first` on that lack memory and are of its kind.
+ */
+typedef struct slab_plan {
+  bool strings;
+  size_t first;
+  uint64_t size;
+} slab_plan;
+
+static tfckpt_status allocate_slab(loading *job, slab_plan *plan, size_t end, tfckpt_error *err) {
+  tfckpt_memory *slab = tfckpt_memory_new(plan->size);
   if (!slab)
     return tfckpt_fail(err, TFCKPT_NO_MEMORY, "%s: cannot allocate %" PRIu64 " bytes",
-                       job->source->path, size);
+                       job->source->path, plan->size);
   char *unused = slab->pages;
-  for (tfckpt_array *array = job->arrays + first; array < job->arrays + *next; array++) {
-    if (tfckpt_dtype_is_bytes(array->tensor->dtype) != strings || (array->data && !strings))
+  size_t users = 0;
+  for (size_t i = plan->first; i < end; i++) {
+    tfckpt_array *array = &job->arrays[i];
+    if (tfckpt_dtype_is_bytes(array->tensor->dtype) != plan->strings ||
+        (array->data && !plan->strings))
       continue;
-    array->memory = tfckpt_memory_retain(slab);
+    array->memory = slab;
+    users++;
     if (array->data) continue;
-    array->data = unused;
+    job->regions[i].destination = array->data = unused;
     unused += room_for(array);
   }
-  if (strings)
+  slab->references += users;
+  if (plan->strings)
     job->strings = slab;
   else
     tfckpt_memory_release(slab);
+  *plan = (slab_plan){.first = end};
   return TFCKPT_OK;
 }
 
-static tfckpt_status allocate(loading *job, bool borrow, tfckpt_error *err) {
-  bool has_strings = false;
+/* Makes a region of each array, and finds it a place. Borrowed arrays have no destination: sweeping
+ * them only checks them. */
+static tfckpt_status plan_arrays(loading *job, bool borrow, tfckpt_error *err) {
+  slab_plan numbers = {0}, strings = {.strings = true, .first = job->count};
   for (size_t i = 0; i < job->count; i++) {
     tfckpt_array *array = &job->arrays[i];
     TFCKPT_TRY(check_array(job->source, array, err));
-    tfckpt_region region = {.tensor = array->tensor, .slice = array->slice};
-    if (array->data)
-      tfckpt_pages_advise(array->data, bytes_of(array));
-    else
-      TFCKPT_TRY(tfckpt_sweep_probe(job->source, &region, &job->pass, err));
+    job->regions[i] =
+        (tfckpt_region){.tensor = array->tensor, .slice = array->slice, .destination = array->data};
+    slab_plan *plan = tfckpt_dtype_is_bytes(array->tensor->dtype) ? &strings : &numbers;
+    plan->first = TFCKPT_MIN(plan->first, i);
+    if (array->data) tfckpt_pages_advise(array->data, bytes_of(array));
     if (borrow) TFCKPT_TRY(try_to_borrow(job, array, err));
-    has_strings |= tfckpt_dtype_is_bytes(array->tensor->dtype);
+    if (array->data) continue;
+    uint64_t room = room_for(array);
+    if (room > SLAB_SIZE)
+      TFCKPT_TRY(tfckpt_sweep_probe(job->source, &job->regions[i], &job->pass, err));
+    if (plan == &numbers && plan->size && plan->size + room > SLAB_SIZE)
+      TFCKPT_TRY(allocate_slab(job, plan, i, err));
+    if (!tfckpt_add(plan->size, room, &plan->size)) plan->size = INT64_MAX;
   }
-  for (size_t next = 0; next < job->count;) TFCKPT_TRY(allocate_slab(job, false, &next, err));
-  return has_strings ? allocate_slab(job, true, &(size_t){0}, err) : TFCKPT_OK;
+  if (numbers.size) TFCKPT_TRY(allocate_slab(job, &numbers, job->count, err));
+  return strings.first < job->count ? allocate_slab(job, &strings, job->count, err) : TFCKPT_OK;
 }
 
 static void begin(loading *job, tfckpt_source *source, tfckpt_array *arrays, size_t count,
@@ -123,7 +136,6 @@ static void begin(loading *job, tfckpt_source *source, tfckpt_array *arrays, siz
   }
 }
 
-/* Borrowed arrays have no destination: sweeping them only checks them. */
 static tfckpt_status sweep_regions(loading *job, size_t count, tfckpt_error *err) {
   tfckpt_sort(job->regions, count, sizeof *job->regions, tfckpt_compare_regions);
   tfckpt_sweep sweep = {.source = job->source,
@@ -150,7 +162,7 @@ static tfckpt_status end(loading *job, tfckpt_status st, tfckpt_error *err) {
   }
   tfckpt_memory_release(job->loan);
   tfckpt_memory_release(job->strings);
-  free(job->regions);
+
   return st;
 }
 
@@ -158,12 +170,9 @@ tfckpt_status tfckpt_load(tfckpt_source *source, tfckpt_array *arrays, size_t co
                           const tfckpt_load_options *options, tfckpt_error *err) {
   loading job;
   begin(&job, source, arrays, count, options ? options->run : NULL);
-  tfckpt_status st = allocate(&job, options && options->borrow, err);
-  if (!st && !(job.regions = calloc(count + 1, sizeof *job.regions))) st = tfckpt_no_memory(err);
-  for (size_t i = 0; !st && i < count; i++)
-    job.regions[i] = (tfckpt_region){.tensor = arrays[i].tensor,
-                                     .slice = arrays[i].slice,
-                                     .destination = arrays[i].borrowed ? NULL : arrays[i].data};
+  job.regions = tfckpt_arena_alloc(&job.pass.arena, count, sizeof *job.regions);
+  tfckpt_status st =
+      job.regions ? plan_arrays(&job, options && options->borrow, err) : tfckpt_no_memory(err);
   if (!st) st = sweep_regions(&job, count, err);
   return end(&job, st, err);
 }
@@ -205,7 +214,7 @@ static tfckpt_status load_rows(loading *job, const int64_t *rows, size_t count, 
                        tfckpt_dtype_size(tensor->dtype),
            size;
   if (!tfckpt_multiply(row_bytes, count, &size) ||
-      !(job->regions = calloc(count + 1, sizeof *job->regions)) ||
+      !(job->regions = tfckpt_arena_alloc(&job->pass.arena, count, sizeof *job->regions)) ||
       !(job->strings = tfckpt_memory_new(array->data ? 0 : size + 1)))
     return tfckpt_no_memory(err);
   array->memory = tfckpt_memory_retain(job->strings);

@@ -47,7 +47,7 @@ uint32_t tfckpt_part_owner(const tfckpt_part *part, uint64_t at, uint64_t total)
 static bool add_rows(const tfckpt_unit *unit, uint64_t from, uint64_t to, uint64_t grain,
                      tfckpt_arena *arena, tfckpt_units *out) {
   const tfckpt_tensor *tensor = unit->tensor;
-  tfckpt_extent box[TFCKPT_MAX_RANK];
+  tfckpt_extent box[TFCKPT_MAX_RANK] = {{0, 1}};
   int64_t tile[TFCKPT_MAX_RANK];
   uint64_t row = tfckpt_box_of(tensor->rank, tensor->shape, unit->slice.extents, box) *
                  tfckpt_dtype_size(tensor->dtype);

@@ -84,7 +84,7 @@ static inline size_t tfckpt_index_of(const tfckpt_source *source, const tfckpt_t
 
 /* How much to read at a time: little enough to stay in cache, or enough to be worth a request. */
 static inline uint64_t tfckpt_chunk_bytes(const tfckpt_source *source) {
-  return source->distant ? 4 * TFCKPT_MIB : 256 * TFCKPT_KIB;
+  return source->distant ? 2 * TFCKPT_MIB : 256 * TFCKPT_KIB;
 }
 
 /* Puts the source and the tensor before the message of a failure. */

@@ -234,7 +234,9 @@ static unsigned choose_threads(const plan *work) {
   uint64_t weight = work->bytes + work->sweep->count * REGION_WEIGHT;
   uint64_t useful =
       TFCKPT_MIN(source->distant ? UINT64_MAX : weight / WORK_PER_THREAD, work->steps);
-  uint64_t affordable = MEMORY_BUDGET / work->largest_chunk / (1 + source->working_chunks);
+  /* Far away, neighbours come in one request, and are copied out of that. */
+  uint64_t affordable =
+      MEMORY_BUDGET / work->largest_chunk / (1 + source->working_chunks + source->distant);
   /* A plain load reads straight into its arrays, so waiting for a server costs it no memory. */
   bool is_free = source->distant && !source->working_chunks && work->sweep->count &&
                  work->sweep->regions->destination;

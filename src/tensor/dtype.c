@@ -11,7 +11,7 @@ enum { PLAIN = false, QUANTIZED = true, WHOLE_ONLY = false, ASSEMBLED = true };
 #define ROW(id, name, enum_name, kind, size, bits, quantized, assembled) \
   [TFCKPT_##id] = {name, "DT_" enum_name, TFCKPT_KIND_##kind, size, bits, quantized, assembled}
 
-static const tfckpt_dtype_info DTYPES[] = {
+const tfckpt_dtype_info tfckpt_dtypes[] = {
     {"unknown", "DT_INVALID", TFCKPT_KIND_UNREADABLE, 0, 0, PLAIN, WHOLE_ONLY},
     ROW(FLOAT32, "float32", "FLOAT", FLOAT, 4, 32, PLAIN, ASSEMBLED),
     ROW(FLOAT64, "float64", "DOUBLE", FLOAT, 8, 64, PLAIN, ASSEMBLED),
@@ -79,13 +79,13 @@ static const struct {
 };
 
 const tfckpt_dtype_info *tfckpt_dtype_describe(tfckpt_dtype dtype) {
-  return &DTYPES[(size_t)dtype < TFCKPT_COUNT(DTYPES) ? dtype : 0];
+  return &tfckpt_dtypes[(size_t)dtype < TFCKPT_COUNT(tfckpt_dtypes) ? dtype : 0];
 }
 
 tfckpt_status tfckpt_dtype_parse(const char *name, tfckpt_dtype *out, tfckpt_error *err) {
-  for (size_t i = 1; i < TFCKPT_COUNT(DTYPES); i++) {
-    const char *enum_name = DTYPES[i].enum_name;
-    if (!strcasecmp(name, DTYPES[i].name) || !strcasecmp(name, enum_name) ||
+  for (size_t i = 1; i < TFCKPT_COUNT(tfckpt_dtypes); i++) {
+    const char *enum_name = tfckpt_dtypes[i].enum_name;
+    if (!strcasecmp(name, tfckpt_dtypes[i].name) || !strcasecmp(name, enum_name) ||
         !strcasecmp(name, enum_name + strlen("DT_"))) {
       *out = (tfckpt_dtype)i;
       return TFCKPT_OK;

@@ -3,8 +3,11 @@
 
 #include "tfckpt/tensor.h"
 
+/* By number; the first stands for all that are unknown. */
+extern const tfckpt_dtype_info tfckpt_dtypes[TFCKPT_FLOAT4_E2M1FN + 1];
+
 static inline size_t tfckpt_dtype_size(tfckpt_dtype dtype) {
-  return tfckpt_dtype_describe(dtype)->size;
+  return (unsigned)dtype <= TFCKPT_FLOAT4_E2M1FN ? tfckpt_dtypes[dtype].size : 0;
 }
 static inline const char *tfckpt_dtype_name(tfckpt_dtype dtype) {
   return tfckpt_dtype_describe(dtype)->name;
