@@ -40,9 +40,7 @@ static bool add(tfckpt_opening *opening, const char *folder, tfckpt_bytes name,
   return path && TFCKPT_PUSH(paths, path);
 }
 
-/* A file that cannot be read is no candidate. */
-static tfckpt_format format_of(tfckpt_opening *opening, const char *folder, const char *name) {
-  const char *path = tfckpt_path_join(&opening->arena, folder, name);
+tfckpt_format tfckpt_format_at(tfckpt_opening *opening, const char *path) {
   const tfckpt_format_ops *ops = NULL;
   tfckpt_file *file = NULL;
   tfckpt_sample sample;
@@ -85,7 +83,8 @@ tfckpt_status tfckpt_list_candidates(tfckpt_opening *opening, const char *folder
     } else if (tfckpt_tf_v1_shard_name(name, &shard) && shard.index) {
       continue; /* the first shard speaks for the set */
     } else if (!(skipped |= !probes_left--)) {
-      tfckpt_format format = format_of(opening, folder, name);
+      tfckpt_format format =
+          tfckpt_format_at(opening, tfckpt_path_join(&opening->arena, folder, name));
       if (format == TFCKPT_FORMAT_TF_V1 && tfckpt_tf_v1_shard_name(name, &shard)) text = shard.stem;
       if (format)
         fits = add(opening, folder, text, format == TFCKPT_FORMAT_GRAPHDEF ? &graphs : out);

@@ -36,6 +36,15 @@ static tfckpt_status resolve(tfckpt_opening *opening, const char *folder,
   return TFCKPT_OK;
 }
 
+/* A URL goes by the last part of its path, since the rest may hold a password or a token. */
+static tfckpt_bytes name_to_show(const char *recorded) {
+  if (!tfckpt_path_is_url(recorded)) return tfckpt_text(recorded);
+  const char *host = strstr(recorded, "://") + strlen("://");
+  const char *end = host + strcspn(host, "?#"), *start = end;
+  while (start[-1] != '/' && start[-1] != '@') start--;
+  return tfckpt_span(start, (size_t)(end - start));
+}
+
 static tfckpt_status resolve_latest(tfckpt_opening *opening, tfckpt_file *file, tfckpt_state *state,
                                     const char **out, tfckpt_error *err) {
   const char *folder = tfckpt_path_folder(&opening->arena, file->path);
@@ -44,10 +53,10 @@ static tfckpt_status resolve_latest(tfckpt_opening *opening, tfckpt_file *file, 
   TFCKPT_TRY(resolve(opening, folder, &state->latest, out, err));
   if (*out) return TFCKPT_OK;
   const char *named = state->latest.path;
+  tfckpt_bytes shown = name_to_show(named);
   tfckpt_error_set(
       err, TFCKPT_NOT_FOUND, "the state file %s names the checkpoint '%.*s', which is %s",
-      file->path, (int)TFCKPT_MIN(strcspn(named, tfckpt_path_is_url(named) ? "?@" : ""), 300),
-      named,
+      file->path, (int)TFCKPT_MIN(shown.size, 300), shown.data,
       tfckpt_path_is_url(named) ? "not in its folder (to fetch the URL, give it as the path)"
                                 : "absent (its index or file is missing)");
   tfckpt_append_candidates(opening, folder, err);

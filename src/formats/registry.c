@@ -78,7 +78,7 @@ tfckpt_status tfckpt_format_for_target(const char *path, tfckpt_format format,
           err, TFCKPT_INVALID_ARGUMENT,
           "%s: tfckpt does not write %s files; end the name with .safetensors (which "
           "PyTorch loads) or .npz, or choose a format with --format",
-          path, suffix);
+          tfckpt_path_name(path), suffix);
   for (const tfckpt_format_ops *const *ops = tfckpt_formats; !format && *ops; ops++)
     if (has_suffix_of(*ops, path)) format = (*ops)->format;
   *out = tfckpt_format_ops_of(format ? format : TFCKPT_FORMAT_TF_V2);

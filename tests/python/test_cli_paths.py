@@ -279,3 +279,17 @@ def test_a_table_that_is_cut_short(tmp_path, version):
     assert "truncated" in failure(prefix)
     table.write_bytes(whole[:60].ljust(len(whole), b"\0"))
     assert "zero" in failure(prefix)
+
+
+@pytest.mark.parametrize(
+    "url", ["https://me:HUSH@host/run/ck-5", "https://host/ck-5?s=a/HUSH", "https://me:HUSH@ck-5"]
+)
+def test_a_recorded_url_is_named_without_its_secrets(tmp_path, url):
+    write_state(tmp_path, url)
+    assert "names the checkpoint 'ck-5', which is not in its folder" in failure(tmp_path)
+
+
+def test_a_pattern_for_files_of_another_format_lists_them(tmp_path):
+    for name in "a.npz", "b.npz":
+        np.savez(tmp_path / name, w=np.ones(2))
+    assert "choose one of 'a.npz', 'b.npz'" in failure(tmp_path / "*.npz")

@@ -1,5 +1,6 @@
 """Reading from URLs. A real S3 server has its own tests, in tests/s3."""
 
+import base64
 import os
 import signal
 import subprocess
@@ -212,6 +213,16 @@ def test_credentials_stay_with_their_own_server(server, root, tmp_path):
     assert server.seen[0][1]["x-amz-security-token"] == "HUSH-SESSION"
     assert server.seen[-1][0].endswith("?token=HUSH-QUERY")
     assert not any(h["Authorization"] or "HUSH" in f"{path}{h}" for path, h, _ in other.seen)
+
+
+def test_a_login_in_a_url_is_percent_decoded(server):
+    cli("ls", server.url.replace("//", "//me%40lab:a%2Fb@") + "/bucket/v2", env=server.environment)
+    assert base64.b64decode(server.seen[0][1]["Authorization"].split()[1]) == b"me@lab:a/b"
+
+
+def test_a_refused_target_is_named_without_its_secrets(root):
+    target = "http://user:HUSH@127.0.0.1:1/model.pt"
+    assert "HUSH" not in cli("convert", root / "bucket/v2", "-o", target, status=2).stderr
 
 
 def test_credentials_reach_no_message(server):

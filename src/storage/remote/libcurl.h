@@ -11,7 +11,7 @@
 #define TFCKPT_CURL_FUNCTIONS(X)                                                               \
   X(global_init_mem) X(version_info) X(free) X(slist_append) X(slist_free_all)                     \
   X(easy_init) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_cleanup)    \
-  X(easy_strerror) X(url) X(url_set) X(url_get) X(url_cleanup)
+  X(easy_strerror) X(easy_unescape) X(url) X(url_set) X(url_get) X(url_cleanup)
 /* clang-format on */
 
 typedef struct tfckpt_libcurl {

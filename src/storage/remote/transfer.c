@@ -79,8 +79,11 @@ static CURLcode set_credentials(transfer *t, const char *region, struct curl_sli
   const tfckpt_libcurl *curl = &t->http->curl;
   const tfckpt_service *service = &t->http->service;
   CURLcode result = service->header ? add_header(curl, headers, service->header) : CURLE_OK;
-  if (service->kind == TFCKPT_WEB) {
-    SET(USERPWD, service->user);
+  if (service->user && service->kind == TFCKPT_WEB) {
+    char *login = curl->easy_unescape(t->handle, service->user, 0, NULL);
+    if (!login) return CURLE_OUT_OF_MEMORY;
+    SET(USERPWD, login);
+    curl->free(login);
   } else if (service->user) {
     char provider[32 + TFCKPT_HEADER_SIZE];
     snprintf(provider, sizeof provider, "aws:amz:%s:s3", region);
