@@ -20,6 +20,13 @@ static const char *index_path(moving *job, const char *prefix) {
   return tfckpt_arena_printf(&job->target.sink.arena, "%s" TFCKPT_INDEX_SUFFIX, prefix);
 }
 
+/* Files are linked and removed by name, so a later save must not have taken their names. */
+static tfckpt_status check_not_replaced(const tfckpt_shard *shard, tfckpt_error *err) {
+  if (!shard->file || tfckpt_file_is_at_its_path(shard->file)) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_IO, "%s changed after it was opened; nothing was moved",
+                     shard->path);
+}
+
 static tfckpt_status check_input(moving *job, size_t index, tfckpt_error *err) {
   tfckpt_source *input = job->inputs[index];
   const tfckpt_stored *bundle = tfckpt_tf_v2_stored(input);
@@ -35,7 +42,10 @@ static tfckpt_status check_input(moving *job, size_t index, tfckpt_error *err) {
                        "%s: --move cannot join checkpoints of different byte order", input->path);
   const char *path = index_path(job, input->path);
   if (!path) return tfckpt_no_memory(err);
-  return stat(path, &job->indexes[index]) == 0 ? TFCKPT_OK : tfckpt_fail_errno(err, "%s", path);
+  if (stat(path, &job->indexes[index]) != 0) return tfckpt_fail_errno(err, "%s", path);
+  for (size_t i = 0; i < bundle->shards.count; i++)
+    TFCKPT_TRY(check_not_replaced(&bundle->shards.items[i], err));
+  return TFCKPT_OK;
 }
 
 /* Numbers the data files that hold something, input by input, and points each unit into its own. */
@@ -60,9 +70,7 @@ static tfckpt_status plan(moving *job, tfckpt_error *err) {
     unit->size = piece->size;
     unit->crc = piece->check->expected;
   }
-  if (job->files.count <= TFCKPT_MAX_SHARDS) return TFCKPT_OK;
-  return tfckpt_fail(err, TFCKPT_LIMIT, "that would take %zu shards; the most is %d",
-                     job->files.count, TFCKPT_MAX_SHARDS);
+  return tfckpt_shard_count_check(job->files.count, err);
 }
 
 static tfckpt_status stage(moving *job, tfckpt_error *err) {
@@ -71,9 +79,11 @@ static tfckpt_status stage(moving *job, tfckpt_error *err) {
   if (!count) return tfckpt_target_fill(&job->target, job->merged, NULL, err);
   tfckpt_staged **shards = TFCKPT_NEW(&sink->arena, tfckpt_staged *, count);
   if (!shards) return tfckpt_no_memory(err);
-  for (uint32_t i = 0; i < count; i++)
+  for (uint32_t i = 0; i < count; i++) {
     TFCKPT_TRY(tfckpt_publication_adopt(sink->publication, sink->name, job->files.items[i]->path,
                                         &shards[i], err));
+    TFCKPT_TRY(check_not_replaced(job->files.items[i], err));
+  }
   TFCKPT_TRY(tfckpt_tf_v2_publish(sink, &job->units, shards, count,
                                   tfckpt_tf_v2_is_big_endian((tfckpt_stored *)job->inputs[0]),
                                   err));

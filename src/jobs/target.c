@@ -1,6 +1,7 @@
 #include "jobs/target.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "formats/locate.h"
 #include "formats/state_file.h"
@@ -142,21 +143,24 @@ static void survey_end(survey *old) {
 }
 
 /* Reads the folder's state file, if it has one. Anything else of that name must stay. */
-static tfckpt_status read_state(const tfckpt_target *target, survey *old, const char **path,
-                                tfckpt_state *state, tfckpt_error *err) {
+static tfckpt_status read_state(const tfckpt_target *target, survey *old, tfckpt_state *state,
+                                tfckpt_error *err) {
   tfckpt_file *file = NULL;
   *state = (tfckpt_state){0};
   if (!strcmp(target->sink.name, TFCKPT_STATE_FILE) && target->format != &tfckpt_tf_v2_format)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "--set-latest would replace %s itself with a state file", target->path);
-  if (!(*path = tfckpt_path_join(&old->opening.arena, old->folder, TFCKPT_STATE_FILE)))
-    return tfckpt_no_memory(err);
-  tfckpt_status st = tfckpt_store_try(old->opening.store, *path, &file, err);
+  const char *path = tfckpt_path_join(&old->opening.arena, old->folder, TFCKPT_STATE_FILE);
+  if (!path) return tfckpt_no_memory(err);
+  struct stat found;
+  tfckpt_status st = stat(path, &found) == 0 && !S_ISREG(found.st_mode)
+                         ? TFCKPT_CORRUPT
+                         : tfckpt_store_try(old->opening.store, path, &file, err);
   if (file && file->size) st = tfckpt_state_read(file, &old->opening.arena, state, err);
   tfckpt_file_close(file);
   if (st != TFCKPT_CORRUPT) return st;
   return tfckpt_fail(err, TFCKPT_EXISTS,
-                     "%s is not a state file, so --set-latest will not replace it", *path);
+                     "%s is not a state file, so --set-latest will not replace it", path);
 }
 
 static tfckpt_status refuse_shards_over_shards(const tfckpt_target *target, tfckpt_error *err) {
@@ -182,9 +186,8 @@ tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *so
 
   survey old;
   tfckpt_state state;
-  const char *state_path;
   tfckpt_status st = survey_begin(target, &old, err);
-  if (!st && sink->options.set_latest) st = read_state(target, &old, &state_path, &state, err);
+  if (!st && sink->options.set_latest) st = read_state(target, &old, &state, err);
   if (!st && old.has_live_guard && sink->options.format == TFCKPT_FORMAT_TF_V1 &&
       sink->options.shards > 1)
     st = refuse_shards_over_shards(target, err);
@@ -202,18 +205,36 @@ static uint32_t count_guarded(const tfckpt_publication *publication) {
   return 0;
 }
 
-static tfckpt_status set_latest(const tfckpt_target *target, survey *old, tfckpt_error *err) {
+/* Writers of different checkpoints share the state file, so each waits for its turn. */
+static tfckpt_status take_state_file(tfckpt_publication *publication, const char *path,
+                                     tfckpt_output **out, tfckpt_error *err) {
+  enum { PAUSE_US = 10000, MOST_PAUSES = 3000 };
+  for (int pauses = 0;; pauses++) {
+    tfckpt_publication_close(publication);
+    tfckpt_status st = tfckpt_publication_begin_file(publication, path, true, out, err);
+    if (st != TFCKPT_EXISTS || pauses == MOST_PAUSES) return st;
+    usleep(PAUSE_US);
+  }
+}
+
+/* Ends the checkpoint's publication first, since its prefix may be the state file's name. */
+static tfckpt_status set_latest(tfckpt_target *target, survey *old, tfckpt_error *err) {
   uint32_t shards = count_guarded(&target->publication);
-  const char *path, *name = target->sink.name;
+  const char *name = target->sink.name,
+             *path = tfckpt_path_join(&old->opening.arena, old->folder, TFCKPT_STATE_FILE);
+  if (shards)
+    name = tfckpt_arena_printf(&old->opening.arena, "%s-\?\?\?\?\?-of-%05" PRIu32, name, shards);
+  if (!name || !path) return tfckpt_no_memory(err);
+  tfckpt_output *output;
   tfckpt_state state;
-  if (shards && !(name = tfckpt_arena_printf(&old->opening.arena, "%s-\?\?\?\?\?-of-%05" PRIu32,
-                                             name, shards)))
-    return tfckpt_no_memory(err);
-  TFCKPT_TRY(read_state(target, old, &path, &state, err));
   tfckpt_buffer text = {0};
-  tfckpt_state_print(&state, name, &text);
-  tfckpt_status st = text.failed ? tfckpt_no_memory(err)
-                                 : tfckpt_publish_file(path, tfckpt_buffer_bytes(&text), true, err);
+  tfckpt_status st = take_state_file(&target->publication, path, &output, err);
+  if (!st) st = read_state(target, old, &state, err);
+  if (!st) tfckpt_state_print(&state, name, &text);
+  if (!st) st = tfckpt_buffer_check(&text, err);
+  if (!st) st = tfckpt_output_write(output, 0, text.data, text.size, err);
+  if (!st) st = tfckpt_publication_commit(&target->publication, err);
+  tfckpt_publication_close(&target->publication);
   tfckpt_buffer_free(&text);
   return tfckpt_context(err, st, "%s was written, but not recorded as the latest", target->path);
 }

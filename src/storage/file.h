@@ -51,6 +51,13 @@ tfckpt_status tfckpt_file_read(tfckpt_file *file, uint64_t offset, size_t size, 
 tfckpt_status tfckpt_file_view(tfckpt_file *file, uint64_t offset, size_t size, tfckpt_arena *arena,
                                const uint8_t **out, tfckpt_error *err);
 
+/* Fails if a local file was written to since it was opened. A checksum that matched once says
+ * nothing of what is read after that. The message does not name the file. */
+tfckpt_status tfckpt_file_require_unchanged(const tfckpt_file *file, tfckpt_error *err);
+
+/* Whether it is a local file whose path still leads to it, as it was when it was opened. */
+bool tfckpt_file_is_at_its_path(const tfckpt_file *file);
+
 /* ---- Stores: the places that files come from ---- */
 
 /* The names in a folder, of files and folders alike. It starts as {0}. */

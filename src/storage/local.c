@@ -41,18 +41,39 @@ static bool is_unchanged(const struct stat *a, const struct stat *b) {
          a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
+static tfckpt_status require_unchanged(const local_file *local, int fd, tfckpt_error *err) {
+  struct stat now;
+  if (fstat(fd, &now) != 0) return tfckpt_fail_errno(err, "cannot read");
+  return is_unchanged(&now, &local->opened)
+             ? TFCKPT_OK
+             : tfckpt_fail(err, TFCKPT_IO, "the file changed after it was opened");
+}
+
 static tfckpt_status read_local(tfckpt_file *file, uint64_t offset, size_t size, void *out,
                                 tfckpt_error *err) {
   local_file *local = (local_file *)file;
   if (local->fd >= 0) return read_fully(local->fd, offset, size, out, err);
   int fd = open(local->full_path, READ_FLAGS);
   if (fd < 0) return tfckpt_fail_errno(err, "cannot reopen");
-  struct stat now;
-  tfckpt_status st = fstat(fd, &now) == 0 && is_unchanged(&now, &local->opened)
-                         ? read_fully(fd, offset, size, out, err)
-                         : tfckpt_fail(err, TFCKPT_IO, "the file changed after it was opened");
+  tfckpt_status st = require_unchanged(local, fd, err);
+  if (!st) st = read_fully(fd, offset, size, out, err);
   close(fd);
   return st;
+}
+
+static const local_file *as_local(const tfckpt_file *file) {
+  return file->ops && file->ops->read == read_local ? (const local_file *)file : NULL;
+}
+
+tfckpt_status tfckpt_file_require_unchanged(const tfckpt_file *file, tfckpt_error *err) {
+  const local_file *local = as_local(file);
+  return local && local->fd >= 0 ? require_unchanged(local, local->fd, err) : TFCKPT_OK;
+}
+
+bool tfckpt_file_is_at_its_path(const tfckpt_file *file) {
+  const local_file *local = as_local(file);
+  struct stat now;
+  return local && stat(file->path, &now) == 0 && is_unchanged(&now, &local->opened);
 }
 
 static void close_local(tfckpt_file *file) {

@@ -19,3 +19,9 @@ bool tfckpt_shard_name_parse(tfckpt_bytes name, tfckpt_shard_name *out) {
   out->stem = name;
   return take_number(&out->stem, "-of-", &out->count) && take_number(&out->stem, "-", &out->index);
 }
+
+tfckpt_status tfckpt_shard_count_check(size_t count, tfckpt_error *err) {
+  if (count <= TFCKPT_MAX_SHARDS) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_LIMIT, "that would take %zu shards; the most is %d", count,
+                     TFCKPT_MAX_SHARDS);
+}

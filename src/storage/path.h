@@ -3,6 +3,7 @@
 #define TFCKPT_STORAGE_PATH_H
 
 #include "base/arena.h"
+#include "base/error.h"
 
 /* What follows the last slash. */
 static inline const char *tfckpt_path_name(const char *path) {
@@ -34,6 +35,11 @@ typedef struct tfckpt_shard_name {
 
 #define TFCKPT_SHARD_FORMAT "-%05" PRIu32 "-of-%05" PRIu32
 
+#define TFCKPT_MAX_SHARDS 99999
+
 bool tfckpt_shard_name_parse(tfckpt_bytes name, tfckpt_shard_name *out);
+
+/* Refuses more shards than such names can count. */
+tfckpt_status tfckpt_shard_count_check(size_t count, tfckpt_error *err);
 
 #endif

@@ -65,6 +65,11 @@ static bool clear_staging(const tfckpt_staging *staging) {
   return clear(staging->lock, ".", MAX_DEPTH);
 }
 
+static tfckpt_status fail_busy(const char *target, tfckpt_error *err) {
+  return tfckpt_fail(err, TFCKPT_EXISTS, "%s is being written by another process or thread",
+                     target);
+}
+
 /* Fails if another writer holds the folder, or has just removed it. */
 static tfckpt_status lock(int fd, const char *path, const char *target, tfckpt_error *err) {
   struct stat held, named;
@@ -73,10 +78,7 @@ static tfckpt_status lock(int fd, const char *path, const char *target, tfckpt_e
   bool gone = stat(path, &named) != 0;
   if ((gone && errno != ENOENT) || fstat(fd, &held) != 0)
     return tfckpt_fail_errno(err, "cannot write %s", target);
-  if (busy || gone || named.st_ino != held.st_ino)
-    return tfckpt_fail(err, TFCKPT_EXISTS, "%s is being written by another process or thread",
-                       target);
-  return TFCKPT_OK;
+  return busy || gone || named.st_ino != held.st_ino ? fail_busy(target, err) : TFCKPT_OK;
 }
 
 tfckpt_status tfckpt_staging_open(tfckpt_staging *staging, const char *target, tfckpt_arena *arena,
@@ -92,9 +94,11 @@ tfckpt_status tfckpt_staging_open(tfckpt_staging *staging, const char *target, t
   TFCKPT_TRY(tfckpt_make_folders(folder, &staging->existing, err));
 
   bool made = mkdir(path, 0700) == 0;
-  int fd = made || errno == EEXIST ? open(path, FOLDER_FLAGS | O_NOFOLLOW) : -1;
-  tfckpt_status st =
-      fd < 0 ? tfckpt_fail_errno(err, "cannot write %s", target) : lock(fd, path, target, err);
+  if (!made && errno != EEXIST) return tfckpt_fail_errno(err, "cannot write %s", target);
+  int fd = open(path, FOLDER_FLAGS | O_NOFOLLOW);
+  if (fd < 0 && errno == ENOENT) return fail_busy(target, err);
+  tfckpt_status st = fd < 0 ? tfckpt_fail_errno(err, "cannot write %s by way of %s", target, path)
+                            : lock(fd, path, target, err);
   if (st) {
     if (fd >= 0) close(fd);
     if (made && st != TFCKPT_EXISTS) rmdir(path);

@@ -3,13 +3,14 @@
 import os
 import resource
 import signal
+import subprocess
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 from cli_support import data_file, flip_bit, restore, save, save_step, traced
-from support import cli, cli_json, run
+from support import COMMAND, cli, cli_json, run, tensorflow
 
 TENSORS = {name: np.arange(256, dtype="f4") + i for i, name in enumerate("abcd")}
 VALUES = {name: values.tolist() for name, values in TENSORS.items()}
@@ -178,3 +179,34 @@ def test_a_file_size_limit_is_an_error_that_leaves_nothing(large, tmp_path):
     result = cli("convert", large, "-o", tmp_path / "out", status=2, preexec_fn=limit)
     assert "File too large" in result.stderr
     assert not os.listdir(tmp_path)
+
+
+def test_a_prefix_named_checkpoint_can_be_the_latest(model, tmp_path):
+    cli("convert", model, "-o", tmp_path / "checkpoint", "--set-latest")
+    assert tensorflow().train.latest_checkpoint(str(tmp_path)) == str(tmp_path / "checkpoint")
+    assert restore(tmp_path) == VALUES
+
+
+def test_writers_at_once_are_all_recorded(model, tmp_path):
+    targets = [str(tmp_path / f"ck-{step}") for step in range(8)]
+    writers = [
+        subprocess.Popen([COMMAND, "convert", model, "-o", target, "--set-latest", "--quiet"])
+        for target in targets
+    ]
+    assert [writer.wait() for writer in writers] == [0] * len(targets)
+    state = tensorflow().train.get_checkpoint_state(str(tmp_path))
+    assert sorted(state.all_model_checkpoint_paths) == targets
+
+
+def test_a_folder_in_the_state_files_place_is_refused_before_writing(model, tmp_path):
+    (tmp_path / "checkpoint").mkdir()
+    result = cli("convert", model, "-o", tmp_path / "ck", "--set-latest", status=2)
+    assert "not a state file" in result.stderr
+    assert os.listdir(tmp_path) == ["checkpoint"]
+
+
+def test_more_v1_shards_than_their_names_can_count_are_refused(tmp_path):
+    source = save(tmp_path / "m", {"w": np.ones(100_000, "u1")})
+    options = "--format=tf-v1", "--partition=w=100000", "--max-shard-size=1"
+    result = cli("convert", source, "-o", tmp_path / "out", *options, status=2)
+    assert "100000 shards; the most is 99999" in result.stderr

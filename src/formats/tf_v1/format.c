@@ -2,7 +2,7 @@
 
 bool tfckpt_tf_v1_shard_name(const char *name, tfckpt_shard_name *out) {
   return tfckpt_shard_name_parse(tfckpt_text(name), out) && out->index < out->count &&
-         out->count < 100000 && !tfckpt_ends_with(out->stem, ".data");
+         out->count <= TFCKPT_MAX_SHARDS && !tfckpt_ends_with(out->stem, ".data");
 }
 
 static bool probe(const tfckpt_sample *sample) {

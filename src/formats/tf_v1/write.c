@@ -233,6 +233,7 @@ static tfckpt_status list_records(writer *w, record *records, tfckpt_error *err)
 
 static tfckpt_status write_shards(writer *w, tfckpt_error *err) {
   uint32_t shards = tfckpt_units_assign_shards(w->sink, &w->units, false);
+  TFCKPT_TRY(tfckpt_shard_count_check(shards, err));
   record *records = tfckpt_arena_alloc(&w->sink->arena, w->units.count, sizeof *records);
   TFCKPT_TRY(records ? list_records(w, records, err) : tfckpt_no_memory(err));
   size_t first = 0, end = 0;

@@ -15,7 +15,6 @@
 #include "storage/path.h"
 
 #define TFCKPT_INDEX_SUFFIX ".index"
-#define TFCKPT_MAX_SHARDS 99999
 #define TFCKPT_MANIFEST_FIELD 7466 /* ours, in the header of a part of a job */
 
 extern const tfckpt_format_ops tfckpt_tf_v2_format;

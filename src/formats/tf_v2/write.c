@@ -43,9 +43,7 @@ static tfckpt_status write_units(tfckpt_sink *sink, tfckpt_units *units, tfckpt_
   tfckpt_format from = sink->source->format;
   uint32_t count = tfckpt_units_assign_shards(
       sink, units, from == TFCKPT_FORMAT_TF_V2 || from == TFCKPT_FORMAT_TF_V1);
-  if (count > TFCKPT_MAX_SHARDS)
-    return tfckpt_fail(err, TFCKPT_LIMIT, "that would take %" PRIu32 " shards; the most is %d",
-                       count, TFCKPT_MAX_SHARDS);
+  TFCKPT_TRY(tfckpt_shard_count_check(count, err));
   uint64_t *sizes = TFCKPT_NEW(&sink->arena, uint64_t, count);
   tfckpt_staged **files = TFCKPT_NEW(&sink->arena, tfckpt_staged *, count);
   tfckpt_output **outputs = TFCKPT_NEW(&sink->arena, tfckpt_output *, count);

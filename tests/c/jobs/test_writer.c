@@ -221,6 +221,18 @@ static tfckpt_status merge(const char *a, const char *b, const char *target, boo
   return st;
 }
 
+static void an_input_saved_again_since_it_was_opened_is_not_moved(void **state) {
+  (void)state;
+  tfckpt_source *old;
+  assert_ok(save("ck", (tfckpt_write_options){0}, rows_of("old", NULL)));
+  assert_ok(tfckpt_open("ck", NULL, &old, ERR));
+  assert_ok(save("ck", (tfckpt_write_options){.overwrite = true}, rows_of("new", NULL)));
+  assert_fails(tfckpt_merge_move(&old, 1, "moved", NULL, ERR), TFCKPT_IO, "nothing was moved");
+  tfckpt_close(old);
+  assert_string_equal(list_folder("."), "ck.data-00000-of-00001 ck.index");
+  assert_whole("ck", "new");
+}
+
 static void merging_joins_slices_and_refuses_a_clash(void **state) {
   (void)state;
   struct stat before, after;
@@ -268,6 +280,7 @@ int main(void) {
       test_in_folder(what_is_at_the_target_is_refused_or_replaced_whole),
       test_in_folder(set_latest_keeps_the_history_and_spares_a_v1_checkpoint),
       test_in_folder(cancelling_at_the_last_moment_leaves_the_old_checkpoint),
+      test_in_folder(an_input_saved_again_since_it_was_opened_is_not_moved),
       test_in_folder(merging_joins_slices_and_refuses_a_clash),
       test_in_folder(a_size_limit_cuts_only_what_tensorflow_can_assemble),
   };
