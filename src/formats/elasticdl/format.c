@@ -28,7 +28,9 @@ static bool probe(const tfckpt_sample *sample) {
   if (tfckpt_edl_is_its_name(tfckpt_path_name(sample->file->path))) return true;
   tfckpt_edl_model model = {0};
   int32_t version;
-  bool sound = !tfckpt_edl_scan_shard(&model, sample->file, 0, &version, NULL) && model.parts.count;
+  tfckpt_error cause;
+  tfckpt_status st = tfckpt_edl_scan_shard(&model, sample->file, 0, &version, &cause);
+  bool sound = tfckpt_sample_witness(sample, st, &cause) && model.parts.count;
   tfckpt_edl_settle_codes(&model);
   for (size_t i = 0; sound && i < model.parts.count; i++)
     sound = !tfckpt_edl_check(&model.parts.items[i], model.parts.items[i].codes, NULL);

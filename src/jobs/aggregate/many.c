@@ -57,6 +57,10 @@ static tfckpt_status stage(const gathering *job, size_t index, bool with_values,
   return st;
 }
 
+static bool is_fault_of_report(tfckpt_status status) {
+  return status != TFCKPT_NO_MEMORY && status != TFCKPT_CANCELLED;
+}
+
 /* An odd first report must not get all the others skipped, so the commonest terms win. The
  * voters are the same for every part of a job. */
 static tfckpt_status vote(const gathering *job, tfckpt_error *err) {
@@ -64,8 +68,12 @@ static tfckpt_status vote(const gathering *job, tfckpt_error *err) {
   tfckpt_workspace *workspace = tfckpt_workspace_take(job->aggregator);
   if (!workspace) return tfckpt_no_memory(err);
   size_t count = 0, winner = 0, most = 0;
-  for (size_t i = 0; i < TFCKPT_MIN(job->count, VOTERS); i++)
-    count += !stage(job, i, false, workspace, &voters[count], NULL) && voters[count].clients;
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < TFCKPT_MIN(job->count, VOTERS); i++) {
+    st = stage(job, i, false, workspace, &voters[count], err);
+    count += !st && voters[count].clients;
+    if (is_fault_of_report(st)) st = TFCKPT_OK;
+  }
   for (size_t i = 0; i < count; i++) {
     size_t votes = voters[i].is_state ? VOTERS : 0;
     for (size_t j = 0; j < count; j++)
@@ -73,8 +81,7 @@ static tfckpt_status vote(const gathering *job, tfckpt_error *err) {
     if (votes > most) winner = i;
     most = TFCKPT_MAX(most, votes);
   }
-  tfckpt_status st =
-      count ? tfckpt_aggregator_fix(job->aggregator, &voters[winner], err) : TFCKPT_OK;
+  if (!st && count) st = tfckpt_aggregator_fix(job->aggregator, &voters[winner], err);
   tfckpt_workspace_return(job->aggregator, workspace);
   return st;
 }
@@ -129,8 +136,7 @@ static tfckpt_status judge(gathering *job, size_t index, const staged *report,
     return TFCKPT_OK;
   }
   if (!job->reports[index].report.path) tfckpt_error_prefix(&cause, "report %zu", index);
-  if (!job->options.skip_bad || st == TFCKPT_NO_MEMORY || st == TFCKPT_CANCELLED)
-    return tfckpt_error_copy(err, &cause);
+  if (!job->options.skip_bad || !is_fault_of_report(st)) return tfckpt_error_copy(err, &cause);
   job->counts.skipped++;
   tfckpt_buffer_append(&job->notes, cause.message, strlen(cause.message) + 1);
   return tfckpt_buffer_check(&job->notes, err);
