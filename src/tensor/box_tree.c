@@ -139,6 +139,8 @@ static uint32_t find_one(const tfckpt_box_tree *tree, uint32_t index, const tfck
   for (const node *at; index != NONE; index = at->child[1]) {
     at = node_at(tree, index);
     if (!touch(tree->rank, at->extents + tree->rank, box)) break;
+    /* Both children will be looked at, and in a large tree each is a cache miss. */
+    if (at->child[1] != NONE) __builtin_prefetch(node_at(tree, at->child[1])->extents + tree->rank);
     uint32_t found =
         touch(tree->rank, at->extents, box) ? index : find_one(tree, at->child[0], box);
     if (found != NONE) return found;
