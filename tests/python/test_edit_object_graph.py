@@ -83,7 +83,9 @@ def trained(tf, tmp_path_factory):
 @pytest.mark.parametrize("kind", OPTIMIZERS)
 def test_dropping_the_optimizer_keeps_the_predictions(tf, trained, kind, tmp_path):
     run = trained(kind)
-    assert "optimizer state" in convert(run.path, tmp_path / "out", "--drop-optimizer").stderr
+    notes = convert(run.path, tmp_path / "out", "--drop-optimizer").stderr
+    listed = notes.count("dropping optimizer state '")
+    assert listed == len(tfckpt.load(run.path)) - len(tfckpt.load(tmp_path / "out")) > 0
     np.testing.assert_array_equal(run.restore(tmp_path / "out")(X), run.model(X))
     untrained = tf.train.Checkpoint(model=run.fresh()).write(str(tmp_path / "untrained"))
     assert names(tf, tmp_path / "out") == names(tf, untrained)

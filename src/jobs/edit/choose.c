@@ -106,18 +106,14 @@ static void note_unused_averages(const tfckpt_editing *work) {
 }
 
 static tfckpt_status drop_optimizer(tfckpt_editing *work, tfckpt_error *err) {
-  tfckpt_name_list names = {0};
   bool found = false;
   TFCKPT_EACH_ITEM(item, work) {
     if (item->tie->purpose != TFCKPT_OPTIMIZER_STATE) continue;
     found = true;
     if (item->dropped) continue;
     item->dropped = "optimizer state";
-    tfckpt_name_list_add(&names, item->name);
+    tfckpt_note(work->run, "dropping optimizer state '%s'", item->from->name);
   }
-  if (names.count)
-    tfckpt_note(work->run, "dropping %zu tensor%s of optimizer state: %s", names.count,
-                tfckpt_plural(names.count), tfckpt_name_list_text(&names));
   return found ? TFCKPT_OK
                : tfckpt_editing_no_match(work, "--drop-optimizer", "optimizer state", err);
 }
@@ -143,11 +139,10 @@ static void drop_orphaned_slots(tfckpt_editing *work) {
 tfckpt_status tfckpt_editing_choose(tfckpt_editing *work, tfckpt_error *err) {
   TFCKPT_TRY(select_items(work, err));
   TFCKPT_TRY(check_graph(work, err));
-  if (tfckpt_editing_has(work, TFCKPT_EDIT_USE_EMA))
-    TFCKPT_TRY(use_averages(work, err));
-  else
-    note_unused_averages(work);
+  bool use_ema = tfckpt_editing_has(work, TFCKPT_EDIT_USE_EMA);
+  if (use_ema) TFCKPT_TRY(use_averages(work, err));
   if (tfckpt_editing_has(work, TFCKPT_EDIT_DROP_OPTIMIZER)) TFCKPT_TRY(drop_optimizer(work, err));
+  if (!use_ema) note_unused_averages(work);
   if (tfckpt_editing_for_tensorflow(work) && work->graph && !work->graph->dropped)
     drop_orphaned_slots(work);
   return TFCKPT_OK;
