@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "command.h"
 
@@ -33,17 +34,38 @@ static tfckpt_status open_last(cli_call *call, size_t count, tfckpt_source ***ou
   return st;
 }
 
+/* A shell pattern such as ckpt-* names each file of a checkpoint, and some have more than others.
+ */
+static tfckpt_status open_named(cli_call *call, tfckpt_source ***out, size_t *count,
+                                tfckpt_error *err) {
+  CLI_TRY(cli_open_all(call, call->operands, call->operand_count, out, err));
+  tfckpt_source **sources = *out;
+  const char **named = (const char **)cli_allocate(call, call->operand_count, sizeof *named);
+  *count = 0;
+  for (size_t i = 0; i < call->operand_count; i++) {
+    const char *path = tfckpt_source_path(sources[i]);
+    size_t same = 0;
+    while (same < *count && strcmp(tfckpt_source_path(sources[same]), path) != 0) same++;
+    if (same < *count && strcmp(named[same], call->operands[i]) != 0) continue;
+    named[*count] = call->operands[i];
+    sources[(*count)++] = sources[i];
+  }
+  if (*count < call->operand_count)
+    cli_note("these %zu paths name %s", call->operand_count,
+             cli_counted(*count, "checkpoint").text);
+  if (*count > 1) return TFCKPT_OK;
+  return cli_refuse(err, "name at least two checkpoints, or a training folder and --last N");
+}
+
 static tfckpt_status average(cli_call *call, tfckpt_error *err) {
   tfckpt_average_options options = {.run = &call->run};
   CLI_TRY(parse_weights(call, &options, err));
-  size_t count = cli_count(call, "last", call->operand_count);
+  size_t count = cli_count(call, "last", 0);
   tfckpt_source **sources = NULL, *mean;
   if (cli_flag(call, "last"))
     CLI_TRY(open_last(call, count, &sources, err));
-  else if (count == 1)
-    return cli_refuse(err, "name at least two checkpoints, or a training folder and --last N");
   else
-    CLI_TRY(cli_open_all(call, call->operands, count, &sources, err));
+    CLI_TRY(open_named(call, &sources, &count, err));
   CLI_TRY(tfckpt_average(sources, count, &options, &mean, err));
   return cli_write(call, cli_keep(call, mean), err);
 }

@@ -199,7 +199,7 @@ static tfckpt_status admit(tfckpt_source *view, tfckpt_source *source, tfckpt_so
   return st;
 }
 
-/* A shell pattern such as ckpt-* gives a checkpoint once for each of its files. */
+/* A pattern such as ckpt-* gives a checkpoint once for each of its files. */
 static void note_repeats(tfckpt_source *const *sources, size_t count, const tfckpt_run *run) {
   for (size_t i = 1; i < count; i++) {
     if (!strcmp(sources[i]->path, "<memory>") ||

@@ -134,4 +134,11 @@ def test_memory_grows_with_neither_inputs_nor_threads(tmp_path):
 
 def test_a_checkpoint_given_twice_is_noted(tmp_path):
     tfckpt.save({"x": np.ones(2)}, tmp_path / "a")
-    assert "more than once" in cli("average", *tmp_path.glob("a.*"), "-o", tmp_path / "mean").stderr
+    assert "more than once" in cli("average", *[tmp_path / "a"] * 2, "-o", tmp_path / "mean").stderr
+
+
+def test_the_files_of_one_checkpoint_count_once(tmp_path):
+    tfckpt.save({"v": 0.0, "w": 0.0}, tmp_path / "ckpt-1", shards=2)
+    tfckpt.save({"v": 1.0, "w": 1.0}, tmp_path / "ckpt-2")
+    cli("average", *tmp_path.glob("ckpt-*"), "-o", tmp_path / "mean")
+    assert tfckpt.load(tmp_path / "mean") == {"v": 0.5, "w": 0.5}
