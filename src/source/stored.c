@@ -189,6 +189,19 @@ static tfckpt_status serve_neighbours(tfckpt_stored *stored, const fetch *fetche
   return TFCKPT_OK;
 }
 
+/* Asks once for each file, and after the reads, so that none can have mixed two contents. */
+static tfckpt_status require_unchanged(const fetch_list *fetches, tfckpt_error *err) {
+  for (size_t i = 0; i < fetches->count; i++) {
+    const fetch *done = &fetches->items[i];
+    if (i && done->file == done[-1].file) continue;
+    tfckpt_status st = tfckpt_file_require_unchanged(done->file, err);
+    if (st)
+      return tfckpt_context(err, st, "%s: tensor '%s'", done->file->path,
+                            done->request->tensor->name);
+  }
+  return TFCKPT_OK;
+}
+
 static tfckpt_status read_stored(tfckpt_source *source, const tfckpt_request *requests,
                                  size_t count, tfckpt_lane *lane, tfckpt_error *err) {
   tfckpt_stored *stored = (tfckpt_stored *)source;
@@ -202,6 +215,7 @@ static tfckpt_status read_stored(tfckpt_source *source, const tfckpt_request *re
     st = serve_neighbours(stored, fetches.items + done, taken, end, lane, err);
     tfckpt_arena_rewind(&lane->scratch, mark);
   }
+  if (!st) st = require_unchanged(&fetches, err);
   free(fetches.items);
   return st;
 }

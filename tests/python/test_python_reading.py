@@ -329,3 +329,17 @@ def test_summaries_of_contents():
     data = tfckpt.dumps({"m": np.arange(6).reshape(2, 3), "s": [b"a\n", b"\xff"]})
     assert tfckpt.summarize(data) == {"m": "[0 1 2][3 4 5]", "s": "a\\n \udcff"}
     assert tfckpt.summarize(data, max_entries=4, include="m") == {"m": "[0 1 2][3...]..."}
+
+
+@pytest.mark.parametrize("format_name", ["tf-v2", "tf-v1", "safetensors", "npz"])
+def test_a_file_copied_over_while_open_is_an_error(tmp_path, format_name):
+    for folder, value in ("old", 1), ("new", 2):
+        tfckpt.save({"w": np.full(64, value, "f4")}, tmp_path / folder / "ck", format=format_name)
+    for file in (tmp_path / "old").iterdir():
+        os.utime(file, (0, 0))
+    with tfckpt.open(tmp_path / "old/ck") as checkpoint:
+        assert checkpoint["w"][...].tolist() == [1] * 64
+        for file in (tmp_path / "new").iterdir():
+            (tmp_path / "old" / file.name).write_bytes(file.read_bytes())
+        with pytest.raises(tfckpt.Error, match="changed after it was opened"):
+            checkpoint["w"][...]
