@@ -1,5 +1,7 @@
 /* Which checkpoints a folder holds, when no state file says. */
 #include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
 
 #include "formats/locate.h"
 #include "formats/tf_v1/tf_v1.h"
@@ -58,6 +60,15 @@ static bool lies_beside_checkpoints(const char *name) {
          tfckpt_tf_v2_data_name(name, &shard);
 }
 
+static bool follows_first_shard(const tfckpt_listing *listing, const char *name) {
+  tfckpt_shard_name shard;
+  if (!tfckpt_tf_v1_shard_name(name, &shard) || !shard.index) return false;
+  char first[PATH_MAX];
+  snprintf(first, sizeof first, "%.*s" TFCKPT_SHARD_FORMAT, (int)shard.stem.size, shard.stem.data,
+           0U, shard.count);
+  return tfckpt_listing_has(listing, first);
+}
+
 static void drop_repeats(tfckpt_paths *paths) {
   size_t kept = 0;
   tfckpt_sort(paths->items, paths->count, sizeof *paths->items, compare_naturally);
@@ -80,7 +91,7 @@ tfckpt_status tfckpt_list_candidates(tfckpt_opening *opening, const char *folder
     if (lies_beside_checkpoints(name)) continue;
     if (tfckpt_ends_with(text, TFCKPT_INDEX_SUFFIX)) {
       fits = add(opening, folder, tfckpt_span(name, text.size - strlen(TFCKPT_INDEX_SUFFIX)), out);
-    } else if (tfckpt_tf_v1_shard_name(name, &shard) && shard.index) {
+    } else if (follows_first_shard(listing, name)) {
       continue; /* the first shard speaks for the set */
     } else if (!(skipped |= !probes_left--)) {
       tfckpt_format format =

@@ -1,5 +1,6 @@
 /* From a name, a prefix or a pattern to the files that it stands for. */
 #include <fnmatch.h>
+#include <sys/stat.h>
 
 #include "formats/locate.h"
 #include "formats/tf_v1/tf_v1.h"
@@ -160,10 +161,25 @@ tfckpt_status tfckpt_open_prefix(tfckpt_opening *opening, const char *prefix, tf
   return st;
 }
 
+/* As in a copy of a Hugging Face snapshot, or a git-annex clone. Returns its path, or NULL. */
+static const char *find_broken_link(tfckpt_opening *opening, const char *prefix) {
+  const char *paths[] = {tfckpt_arena_printf(&opening->arena, "%s" TFCKPT_INDEX_SUFFIX, prefix),
+                         prefix};
+  struct stat found;
+  for (size_t i = 0; !opening->store->path && !opening->options.storage && i < TFCKPT_COUNT(paths);
+       i++)
+    if (paths[i] && lstat(paths[i], &found) == 0 && stat(paths[i], &found) != 0) return paths[i];
+  return NULL;
+}
+
 tfckpt_status tfckpt_fail_absent(tfckpt_opening *opening, const char *prefix, tfckpt_error *err) {
   const char *name = tfckpt_path_name(prefix),
              *folder = tfckpt_path_folder(&opening->arena, prefix);
   if (!folder) return tfckpt_no_memory(err);
+  const char *link = find_broken_link(opening, prefix);
+  if (link)
+    return tfckpt_fail(err, TFCKPT_NOT_FOUND, "%s is a symbolic link to a file that is missing",
+                       link);
   tfckpt_listing listing = {0};
   bool has_data = false;
   uint32_t parts = 0, of = 0;

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "codec/text_tokens.h"
+#include "storage/path.h"
 #include "storage/sample.h"
 
 #define MAX_SIZE (64 * TFCKPT_MIB)
@@ -126,15 +127,21 @@ static void print_path(const char *field, const char *path, tfckpt_buffer *out) 
   tfckpt_buffer_printf(out, "\"\n");
 }
 
+/* A Saver deletes the oldest entry's files, so the latest must not stay listed as an old one under
+ * the absolute path that a Saver records. */
+static bool records(const tfckpt_recorded_path *entry, const char *name) {
+  return !strcmp(*entry->path == '/' ? tfckpt_path_name(entry->path) : entry->path, name);
+}
+
 void tfckpt_state_print(const tfckpt_state *old, const char *name, tfckpt_buffer *out) {
   print_path(LATEST, name, out);
   for (size_t i = 0; i < old->count; i++)
-    if (strcmp(old->all[i].path, name) != 0) print_path(ALL, old->all[i].path, out);
+    if (!records(&old->all[i], name)) print_path(ALL, old->all[i].path, out);
   print_path(ALL, name, out);
   /* A CheckpointManager needs a timestamp for every path, or for none. */
   if (old->count && old->all[0].timestamp) {
     for (size_t i = 0; i < old->count; i++)
-      if (strcmp(old->all[i].path, name) != 0)
+      if (!records(&old->all[i], name))
         tfckpt_buffer_printf(out, TIMESTAMPS ": %s\n", old->all[i].timestamp);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);

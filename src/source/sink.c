@@ -30,5 +30,5 @@ bool tfckpt_sink_finds(tfckpt_sink *sink, const char *name) {
   const char *path = tfckpt_path_join(&sink->arena, sink->publication->staging.folder, name);
   struct stat found;
   /* When in doubt, say yes: the caller then takes the careful way. */
-  return !path || lstat(path, &found) == 0 || errno != ENOENT;
+  return !path || lstat(path, &found) == 0 || (errno != ENOENT && errno != ENAMETOOLONG);
 }

@@ -293,3 +293,16 @@ def test_a_pattern_for_files_of_another_format_lists_them(tmp_path):
     for name in "a.npz", "b.npz":
         np.savez(tmp_path / name, w=np.ones(2))
     assert "choose one of 'a.npz', 'b.npz'" in failure(tmp_path / "*.npz")
+
+
+def test_a_set_without_its_first_shard_is_not_passed_over(tmp_path):
+    save_step(tmp_path / "ck-1", 1, version=1)
+    save_step(tmp_path / "ck-2-00001-of-00002", 2, version=1)
+    assert "ck-2-00000-of-00002 is missing" in failure(tmp_path)
+
+
+def test_a_broken_link_is_named_as_one(tmp_path):
+    for name in "m.index", "m.data-00000-of-00001", "m.npz":
+        (tmp_path / name).symlink_to("../blobs/absent")
+    assert "m.index is a symbolic link to a file that is missing" in failure(tmp_path)
+    assert "m.npz is a symbolic link" in failure(tmp_path / "m.npz")

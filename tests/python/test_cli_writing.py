@@ -210,3 +210,16 @@ def test_more_v1_shards_than_their_names_can_count_are_refused(tmp_path):
     options = "--format=tf-v1", "--partition=w=100000", "--max-shard-size=1"
     result = cli("convert", source, "-o", tmp_path / "out", *options, status=2)
     assert "100000 shards; the most is 99999" in result.stderr
+
+
+def test_the_latest_is_not_also_listed_as_old_under_an_absolute_path(model, tmp_path):
+    old = [str(tmp_path / "ck-1"), str(tmp_path / "ck-2")]
+    tensorflow().compat.v1.train.update_checkpoint_state(str(tmp_path), old[-1], old)
+    cli("convert", model, "-o", old[0], "--set-latest")
+    state = tensorflow().train.get_checkpoint_state(str(tmp_path))
+    assert state.all_model_checkpoint_paths == old[::-1]
+
+
+def test_a_name_with_no_room_for_its_suffix_is_called_too_long(model, tmp_path):
+    assert "name too long" in cli("convert", model, "-o", tmp_path / ("x" * 240), status=2).stderr
+    assert not os.listdir(tmp_path)
