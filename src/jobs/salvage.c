@@ -332,8 +332,9 @@ static tfckpt_status fill_view(rescue *job, tfckpt_error *err) {
   if (!kept && (job->lost || source->damage.count))
     return tfckpt_fail(err, TFCKPT_CORRUPT, "%s: no tensor is intact", source->path);
   if (lacks_graph(job)) TFCKPT_TRY(rebuild_graph(job, err));
-  tfckpt_note(job->run, "%s: %zu intact, %zu replaced, %zu lost%s", source->path,
+  tfckpt_note(job->run, "%s: %zu intact, %zu replaced, %zu lost%s%s", source->path,
               kept - job->replaced, job->replaced, job->lost,
+              source->damage.count && !spare ? ", besides any that can no longer be listed" : "",
               source->checksummed ? "" : "; without checksums, changed values go unnoticed");
   job->view->damage.count = 0;
   return tfckpt_source_finish(job->view, err);

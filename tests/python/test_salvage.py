@@ -227,3 +227,12 @@ def test_corpus_tables_without_their_footer(corpus, tmp_path):
             }
             tried += 1
     assert tried > 3
+
+
+@pytest.mark.parametrize("name", ["cut.npz", "cut.fcv1"])
+def test_a_lost_catalogue_is_not_reported_as_no_loss(tmp_path, name):
+    path = tmp_path / name
+    tfckpt.save({key: np.zeros(1000, "f4") for key in "abc"}, path)
+    path.write_bytes(path.read_bytes()[:6000])
+    notes = cli("convert", path, "-o", tmp_path / "left", "--skip-damaged").stderr
+    assert "1 intact" in notes and "besides any that can no longer be listed" in notes
