@@ -145,6 +145,16 @@ tfckpt_status tfckpt_rewrite_fail_no_outputs(const tfckpt_rewrite *job, tfckpt_e
 
 /* ---- Writing the result ---- */
 
+/* Whether the suffix is that of a checkpoint or of another framework's model. */
+static bool promises_no_graph(const char *path) {
+  tfckpt_bytes name = tfckpt_text(path);
+  tfckpt_format format;
+  if (tfckpt_ends_with(name, ".pb") || tfckpt_ends_with(name, ".meta")) return false;
+  return tfckpt_ends_with(name, ".index") ||
+         tfckpt_target_format(path, TFCKPT_FORMAT_AUTO, &format, NULL) ||
+         format != TFCKPT_FORMAT_TF_V2;
+}
+
 /* Refuses before the work what publishing would refuse after it. */
 static tfckpt_status check_target(tfckpt_rewrite *job, tfckpt_error *err) {
   tfckpt_bytes target = tfckpt_text(job->options.target);
@@ -156,9 +166,10 @@ static tfckpt_status check_target(tfckpt_rewrite *job, tfckpt_error *err) {
   const char *path = job->options.target;
   TFCKPT_TRY(tfckpt_target_check(path, err));
   if (job->graph.kind == TFCKPT_SAVED_MODEL) return tfckpt_saved_model_check_target(job, err);
-  if (tfckpt_ends_with(target, "txt"))
+  if (tfckpt_ends_with(target, "txt") || promises_no_graph(path))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
-                       "%s: graphs are written in binary, so end the name with %s", path,
+                       "%s: the result is a %s in binary, so end the name with %s", path,
+                       tfckpt_graph_kind_name(job->graph.kind),
                        job->graph.kind == TFCKPT_META_GRAPH ? ".meta" : ".pb");
   struct stat old;
   if (stat(path, &old) != 0) return TFCKPT_OK;

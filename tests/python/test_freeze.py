@@ -149,3 +149,10 @@ def test_the_command_finds_the_graph_and_the_checkpoint(tf, tmp_path, ids):
             model.check_in(running)
     index = model.checkpoint + ".index"
     assert "not a graph" in cli("freeze", index, "-o", out, "-f", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["a.pbtxt", "a.safetensors", "a.npz", "a.tflite", "a.index"])
+def test_a_suffix_that_promises_something_else_is_refused(tmp_path, name):
+    graph = b'node { name: "x" op: "Placeholder" }'
+    with pytest.raises(ValueError, match=r"end the name with \.pb"):
+        tfckpt.freeze(graph, tmp_path / name, outputs="x", overwrite=True)
