@@ -1,5 +1,8 @@
 /* Writing a tensor at a time. What is added goes to a spool laid out as a V2 data file. A V2 target
  * adopts the spool; for any other, it is the source of the write job. */
+#include <limits.h>
+#include <unistd.h>
+
 #include "formats/tf_v1/tf_v1.h"
 #include "formats/tf_v2/tf_v2.h"
 #include "jobs/target.h"
@@ -28,15 +31,26 @@ struct tfckpt_writer {
   bool closed; /* by a commit, or by a failure that left it in doubt */
 };
 
+/* The program runs on between calls, and may change its current folder. */
+static tfckpt_status anchor(tfckpt_target *target, tfckpt_error *err) {
+  const char *path = target->path;
+  char current[PATH_MAX];
+  if (!*path || *path == '/' || tfckpt_path_is_url(path) || !getcwd(current, sizeof current))
+    return TFCKPT_OK;
+  target->path = tfckpt_path_join(&target->sink.arena, current, path);
+  return target->path ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
 static tfckpt_status begin(tfckpt_writer *writer, const char *path,
                            const tfckpt_write_options *options, tfckpt_error *err) {
   tfckpt_target *target = &writer->target;
   TFCKPT_TRY(tfckpt_target_open(target, path ? path : "", options, err));
   if (target->sink.options.dry_run)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "a writer has no dry run");
+  TFCKPT_TRY(anchor(target, err));
   writer->staging = &target->publication;
   if (target->format->choose_folder) {
-    const char *beside = tfckpt_arena_printf(&target->sink.arena, "%s.spool", path);
+    const char *beside = tfckpt_arena_printf(&target->sink.arena, "%s.spool", target->path);
     writer->staging = &writer->own_staging;
     TFCKPT_TRY(beside ? tfckpt_publication_begin(writer->staging, beside, err)
                       : tfckpt_no_memory(err));

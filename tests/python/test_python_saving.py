@@ -277,3 +277,12 @@ def test_writer_publishes_only_on_a_clean_exit(tmp_path):
         tfckpt.Writer(tmp_path / "m", overwrite=True).add("dropped", 3)
     assert sorted(os.listdir(tmp_path)) == files
     assert list(tfckpt.load(tmp_path / "m")) == ["old"]
+
+
+def test_a_writer_outlasts_a_change_of_folder(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with tfckpt.Writer("out/m") as writer:
+        writer.add("w", np.arange(3))
+        monkeypatch.chdir("elsewhere")
+    assert tfckpt.load(tmp_path / "out/m")["w"].tolist() == [0, 1, 2]
