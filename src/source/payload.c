@@ -5,6 +5,8 @@
 /* Smaller writes are gathered, if they lie end to end. */
 #define GATHER_BELOW (64 * TFCKPT_KIB)
 #define GATHER_SIZE (512 * TFCKPT_KIB)
+/* In elements. A transpose's chunks are large, and their encoding can be ten times as large. */
+#define ENCODED_AT_ONCE (256 * TFCKPT_KIB)
 
 /* Each region of the sweep serves the payloads from first[region] up to the next that is not its.
  */
@@ -162,15 +164,21 @@ static tfckpt_status put_encoded(putting *put, const tfckpt_request *read, uint6
   const tfckpt_payload *payload = put->payload;
   tfckpt_dtype dtype = read->tensor->dtype;
   uint64_t start = chunk ? payload->chunk_ends[chunk - 1] : 0;
-  uint64_t room = read->elements * payload->encoder->overhead;
+  uint64_t end = payload->chunk_ends[chunk];
+  uint64_t room = TFCKPT_MIN(read->elements, ENCODED_AT_ONCE) * payload->encoder->overhead;
   if (tfckpt_dtype_is_bytes(dtype)) room += tfckpt_strings_size(read->data, read->elements);
   uint8_t *encoded = tfckpt_arena_alloc(put->pending->scratch, room, 1);
   if (!encoded) return tfckpt_no_memory(err);
-  size_t size = payload->encoder->encode(dtype, read->data, read->elements, encoded);
-  if (start + size != payload->chunk_ends[chunk])
-    return tfckpt_fail(err, TFCKPT_IO, "tensor '%s' changed while it was being written",
-                       read->tensor->name);
-  return put_run(put, start, encoded, size, err);
+  for (uint64_t done = 0; start <= end && done < read->elements; done += ENCODED_AT_ONCE) {
+    const char *values = (const char *)read->data + done * tfckpt_dtype_size(dtype);
+    size_t size = payload->encoder->encode(
+        dtype, values, TFCKPT_MIN(read->elements - done, ENCODED_AT_ONCE), encoded);
+    if (start + size <= end) TFCKPT_TRY(put_run(put, start, encoded, size, err));
+    start += size;
+  }
+  if (start == end) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_IO, "tensor '%s' changed while it was being written",
+                     read->tensor->name);
 }
 
 static tfckpt_status put_batch(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,

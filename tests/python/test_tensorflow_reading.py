@@ -224,3 +224,12 @@ def test_a_tensor_above_2_gib_converts(tmp_path):
         for start in 0, 2**31 - 500, count - 2000:
             assert tensor[start : start + 1000].tolist() == [(start + i) % 251 for i in range(1000)]
     target.unlink()
+
+
+def test_a_transpose_into_v1_encodes_in_bounded_memory(tmp_path):
+    array = np.random.default_rng(0).integers(-128, 0, (1200, 9000), "i1")  # ten bytes each
+    source, target = tmp_path / "ck", tmp_path / "v1"
+    tfckpt.save({"w": array}, source)
+    options = "--format", "tf-v1", "--transpose", "w"
+    assert peak_memory(COMMAND, "convert", source, "-o", target, *options) < 64 << 20
+    assert np.array_equal(tfckpt.load(target)["w"], array.T)
