@@ -234,7 +234,7 @@ static tfckpt_status lend_stored(tfckpt_source *source, tfckpt_request *request,
   TFCKPT_TRY(plan_fetch(stored, request, tensor->slices, lane, &found, err));
   const uint8_t *bytes = found.file->memory + found.start;
   if (piece->decoder || found.end - found.start != request->elements * size ||
-      ((uintptr_t)bytes % TFCKPT_MIN(size, 8) && !lane->lend_unaligned))
+      ((uintptr_t)bytes & (TFCKPT_MIN(size, 8) - 1) && !lane->lend_unaligned))
     return TFCKPT_OK;
   request->data = (void *)bytes;
   if (lane->only_asking) return TFCKPT_OK;
