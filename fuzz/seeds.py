@@ -179,9 +179,14 @@ def models() -> Seeds:
             tf.constant(tf_ops.random_values(RNG, dtype, (2, 2)), tf.as_dtype(dtype))
             tf.constant(tf_ops.random_values(RNG, dtype, (1,)), tf.as_dtype(dtype), (2, 3))
         yield from graph_files(graph.as_graph_def())
-    with graphs.building() as graph:
-        tf.gather(tf.constant(values), v1.placeholder("int32", name="ids"), name="out")
-    yield from rewritten("g", {"g": graph.as_graph_def().SerializeToString()})
+    variants = graph.as_graph_def()
+    variants.node[1].attr["value"].tensor.dtype = tf.variant.as_datatype_enum
+    variants.node[1].attr["value"].tensor.variant_val.add(type_name="list")
+    yield from graph_files(variants)
+    for rows in (values, values.astype("f8"), values[:, 0].astype("i8"), [b"", b"a"]):
+        with graphs.building() as graph:
+            tf.gather(tf.constant(rows), v1.placeholder("int32", name="ids"), name="out")
+        yield from rewritten("g", {"g": graph.as_graph_def().SerializeToString()})
     for resource, parts in ((False, 1), (True, 1), (False, 2)):
         name = f"m{resource:d}{parts}"
         with graphs.building(), graphs.session() as session:
