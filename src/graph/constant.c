@@ -2,6 +2,7 @@
 
 #include "codec/tensor_proto.h"
 #include "codec/varints.h"
+#include "graph/encoding.h"
 #include "graph/proto.h"
 #include "source/decoders.h"
 
@@ -128,6 +129,8 @@ static tfckpt_status prepare_list(tfckpt_cursor *cursor, tfckpt_error *err) {
   } else {
     TFCKPT_TRY(find_numbers(cursor, list, runs, err));
   }
+  if (list->count < cursor->elements && cursor->tensor->bytes > TFCKPT_MAX_GRAPH_BYTES)
+    return tfckpt_fail(err, TFCKPT_LIMIT, "it repeats one value to fill 2 GiB or more");
   tfckpt_cursor inner = cursor_on_values(cursor, list);
   return list->count && list->values.decoder ? list->values.decoder->prepare(&inner, err)
                                              : TFCKPT_OK;

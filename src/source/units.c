@@ -26,22 +26,24 @@ tfckpt_status tfckpt_units_list(const tfckpt_source *source, bool whole, tfckpt_
   return fits ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
-static bool add_pieces(tfckpt_sink *sink, tfckpt_units *units, const tfckpt_unit *unit,
-                       uint64_t most) {
+static tfckpt_status add_pieces(tfckpt_sink *sink, tfckpt_units *units, const tfckpt_unit *unit,
+                                uint64_t most, tfckpt_error *err) {
   const tfckpt_tensor *tensor = unit->tensor;
+  tfckpt_region region = {.tensor = tensor, .slice = unit->slice.extents};
+  TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, sink->pass, err));
   tfckpt_extent box[TFCKPT_MAX_RANK];
   int64_t tile[TFCKPT_MAX_RANK] = {0};
   tfckpt_box_of(tensor->rank, tensor->shape, unit->slice.extents, box);
   tfckpt_tile_grow(tensor->rank, box, most, tile);
   for (uint64_t i = 0, count = tfckpt_tile_count(tensor->rank, box, tile); i < count; i++) {
     tfckpt_extent *piece = TFCKPT_NEW(&sink->arena, tfckpt_extent, tensor->rank);
-    if (!piece) return false;
+    if (!piece) return tfckpt_no_memory(err);
     tfckpt_tile_piece(tensor->rank, box, tile, i, piece);
     tfckpt_stored_slice slice = unit->slice;
     slice.extents = piece;
-    if (!add_unit(units, tensor, slice)) return false;
+    if (!add_unit(units, tensor, slice)) return tfckpt_no_memory(err);
   }
-  return true;
+  return TFCKPT_OK;
 }
 
 tfckpt_status tfckpt_units_cut(tfckpt_sink *sink, tfckpt_units *units,
@@ -52,16 +54,19 @@ tfckpt_status tfckpt_units_cut(tfckpt_sink *sink, tfckpt_units *units,
     kept++;
   if (kept == units->count) return TFCKPT_OK;
   tfckpt_units cut = {0};
-  bool fits = true;
-  for (size_t i = 0; fits && i < units->count; i++) {
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < units->count; i++) {
     tfckpt_unit unit = units->items[i];
     uint64_t limit = most(sink, &unit);
     unit.sequence = cut.count;
-    fits = unit.elements > limit ? add_pieces(sink, &cut, &unit, limit) : TFCKPT_PUSH(&cut, unit);
+    if (unit.elements > limit)
+      st = add_pieces(sink, &cut, &unit, limit, err);
+    else if (!TFCKPT_PUSH(&cut, unit))
+      st = tfckpt_no_memory(err);
   }
   free(units->items);
   *units = cut;
-  return fits ? TFCKPT_OK : tfckpt_no_memory(err);
+  return st;
 }
 
 static int compare_sequences(const void *a, const void *b) {

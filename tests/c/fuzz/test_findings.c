@@ -1,0 +1,92 @@
+/* What the fuzzers found, each as the smallest input that shows it. */
+#include "codec/table_builder.h"
+#include "support.h"
+
+/* A shape of one dimension of 2^60. */
+#define HUGE_SHAPE "\x12\x0c\x12\x0a\x08\x80\x80\x80\x80\x80\x80\x80\x80\x10"
+#define LITERAL(text) tfckpt_span(text, sizeof(text) - 1)
+
+static tfckpt_status write_v1(tfckpt_source *source) {
+  void *data;
+  size_t size;
+  tfckpt_status st = tfckpt_write_memory(source, NULL, &data, &size, ERR);
+  tfckpt_free(data);
+  return st;
+}
+
+static tfckpt_bytes finish(tfckpt_table_builder *table) {
+  assert_ok(tfckpt_table_finish(table, ERR));
+  tfckpt_table_seal(table);
+  return tfckpt_buffer_bytes(&table->framing);
+}
+
+/* These three once planned a billion slices before reading any. */
+static void a_v1_file_that_claims_an_exabyte_is_refused(void **state) {
+  (void)state;
+  tfckpt_table_builder table = {0};
+  tfckpt_table_add(&table, LITERAL(""),
+                   LITERAL("\x0a\x19\x0a\x17\x0a\x01t" HUGE_SHAPE "\x18\x04\x22\x02\x0a\x00"), 0);
+  tfckpt_bytes file = finish(&table);
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_memory(file.data, file.size, NULL, &source, ERR));
+  assert_fails(write_v1(source), TFCKPT_CORRUPT, "the file ends before its values");
+  tfckpt_close(source);
+  tfckpt_table_builder_free(&table);
+}
+
+static void a_v2_index_that_claims_an_exabyte_is_refused(void **state) {
+  (void)state;
+  tfckpt_table_builder table = {0};
+  tfckpt_table_add(&table, LITERAL(""), LITERAL("\x08\x01\x1a\x02\x08\x01"), 0);
+  tfckpt_table_add(&table, LITERAL("t"),
+                   LITERAL("\x08\x04" HUGE_SHAPE "\x28\x80\x80\x80\x80\x80\x80\x80\x80\x10"), 0);
+  tfckpt_bytes data = LITERAL("\1\2\3");
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_memory_bundle(finish(&table), &data, 1, NULL, &source, ERR));
+  assert_fails(write_v1(source), TFCKPT_CORRUPT, "truncated");
+  tfckpt_close(source);
+  tfckpt_table_builder_free(&table);
+}
+
+static void a_constant_that_repeats_to_an_exabyte_is_refused(void **state) {
+  (void)state;
+  tfckpt_bytes graph = LITERAL(
+      "node { name: 'c' op: 'Const' attr { key: 'value' value { tensor { dtype: DT_UINT8"
+      " tensor_shape { dim { size: 1152921504606846976 } } int_val: 7 } } } }");
+  tfckpt_source *source;
+  tfckpt_verdict *verdict;
+  tfckpt_statistics *statistics;
+  assert_ok(tfckpt_open_memory(graph.data, graph.size, NULL, &source, ERR));
+  assert_fails(write_v1(source), TFCKPT_LIMIT, "2 GiB or more");
+  assert_fails(tfckpt_stats(source, NULL, &statistics, ERR), TFCKPT_LIMIT, "2 GiB or more");
+  assert_ok(tfckpt_verify(source, NULL, &verdict, ERR));
+  assert_int_equal(verdict->damage_count, 1);
+  assert_int_equal(verdict->damage->code, TFCKPT_LIMIT);
+  tfckpt_verdict_free(verdict);
+  tfckpt_close(source);
+}
+
+/* Walking an empty list once added an offset to NULL, which only clang's sanitizer reports. */
+static void no_edits_of_no_tensors_can_be_written(void **state) {
+  (void)state;
+  tfckpt_source *source, *view;
+  tfckpt_edits *edits;
+  assert_ok(tfckpt_open_arrays(NULL, 0, &source, ERR));
+  assert_ok(tfckpt_edits_new(&edits, ERR));
+  assert_ok(tfckpt_edits_add(edits, "skip-damaged", NULL, ERR));
+  assert_ok(tfckpt_edit(source, edits, TFCKPT_FORMAT_TF_V1, NULL, &view, ERR));
+  assert_ok(write_v1(view));
+  tfckpt_close(view);
+  tfckpt_edits_free(edits);
+  tfckpt_close(source);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_v1_file_that_claims_an_exabyte_is_refused),
+      cmocka_unit_test(a_v2_index_that_claims_an_exabyte_is_refused),
+      cmocka_unit_test(a_constant_that_repeats_to_an_exabyte_is_refused),
+      cmocka_unit_test(no_edits_of_no_tensors_can_be_written),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
