@@ -140,10 +140,13 @@ static void convert(tfckpt_source *source, unsigned choice) {
   if (!succeeds(tfckpt_write_memory(source, &options, &data, &size, ERR))) return;
   tfckpt_source *copy;
   REQUIRE(!tfckpt_open_memory(data, size, NULL, &copy, ERR));
-  REQUIRE(is_sound(copy));
-  bool has_tables = false; /* which become two tensors */
-  for (size_t i = 0; i < tfckpt_tensor_count(source); i++)
-    has_tables |= tfckpt_tensor_at(source, i)->ids != NULL;
+  bool has_holes = false, has_tables = false; /* V1 keeps holes; a table becomes two tensors */
+  const tfckpt_tensor *tensor;
+  for (size_t i = 0; (tensor = tfckpt_tensor_at(source, i)); i++) {
+    has_holes |= !tensor->complete;
+    has_tables |= tensor->ids != NULL;
+  }
+  REQUIRE(is_sound(copy) || has_holes);
   if (!has_tables) require_equal(source, copy);
   tfckpt_close(copy);
   tfckpt_free(data);

@@ -120,12 +120,12 @@ static void rebuild_block(tfckpt_block *block, tfckpt_table_builder *builder) {
 }
 
 static bool mutate_table(tfckpt_bytes contents, tfckpt_buffer *out) {
+  REQUIRE(contents.data);
   tfckpt_file file = tfckpt_memory_file("", contents.data, contents.size);
   tfckpt_arena arena = {0};
   tfckpt_table table;
   tfckpt_table_builder builder = {0};
-  bool is_table = tfckpt_ends_with(contents, TFCKPT_TABLE_MAGIC) &&
-                  !tfckpt_table_open(&file, &arena, &table, ERR) && table.block_count == 1;
+  bool is_table = !tfckpt_table_open(&file, &arena, &table, ERR) && table.block_count == 1;
   if (is_table) {
     tfckpt_block block;
     if (!tfckpt_block_open(&block, &file, table.blocks, UINT64_MAX, false, &arena, ERR))
