@@ -106,7 +106,7 @@ lint-c: configure
 	@scripts/install-packages lint
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 8 -P $(JOBS) clang-tidy --quiet -p $(BUILD) \
 	  --extra-arg=-I"$(CURDIR)/include" --extra-arg=-I"$(CURDIR)/src" \
-	  --extra-arg=-fno-caret-diagnostics
+	  --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 
 format: venv
 	@scripts/install-packages lint

@@ -103,8 +103,9 @@ static tfckpt_status find_numbers(const tfckpt_cursor *cursor, value_list *list,
     list->values.decoder = &tfckpt_varint_decoder;
     return count_varints(cursor, list, err);
   }
-  list->count = list->values.size / tfckpt_dtype_size(dtype);
-  if (list->values.size % tfckpt_dtype_size(dtype) == 0) return TFCKPT_OK;
+  size_t size = TFCKPT_MAX(tfckpt_dtype_size(dtype), 1);
+  list->count = list->values.size / size;
+  if (list->values.size % size == 0) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_CORRUPT, "damaged: its last value is cut off");
 }
 
