@@ -55,6 +55,8 @@ static void index_block(tfckpt_table_builder *table, const tfckpt_bytes *next) {
 
 void tfckpt_table_add(tfckpt_table_builder *table, tfckpt_bytes key, tfckpt_bytes value,
                       uint64_t gap_size) {
+  if (table->block_entries || table->handle.size)
+    table->repeats_key |= tfckpt_bytes_compare(key, tfckpt_buffer_bytes(&table->last_key)) <= 0;
   if (table->block_entries && key.size + value.size + gap_size >= LONE_ENTRY_SIZE)
     close_block(table, &table->restarts, &table->handle);
   if (table->handle.size) index_block(table, &key);
@@ -76,6 +78,10 @@ void tfckpt_table_add(tfckpt_table_builder *table, tfckpt_bytes key, tfckpt_byte
 }
 
 tfckpt_status tfckpt_table_finish(tfckpt_table_builder *table, tfckpt_error *err) {
+  /* Reading finds any other overlap, but an empty slice is never read. */
+  if (table->repeats_key)
+    return tfckpt_fail(err, TFCKPT_CORRUPT,
+                       "the source holds a tensor or a slice twice; verify says which");
   tfckpt_buffer *out = &table->framing, *footer = &table->handle;
   if (table->block_entries) close_block(table, &table->restarts, &table->handle);
   if (table->handle.size) index_block(table, NULL);

@@ -25,6 +25,7 @@ typedef struct tfckpt_table_builder {
   TFCKPT_VECTOR(tfckpt_table_gap) gaps;
   TFCKPT_VECTOR(tfckpt_table_block) blocks;
   uint64_t gap_bytes;
+  bool repeats_key;
 
   size_t block_start;    /* of the open block, in the framing */
   uint64_t block_offset; /* and in the file */
@@ -34,7 +35,7 @@ typedef struct tfckpt_table_builder {
   tfckpt_buffer index, index_restarts;
 } tfckpt_table_builder;
 
-/* Keys must ascend. A gap is recorded only if it has bytes. */
+/* Keys must ascend, or finishing fails. A gap is recorded only if it has bytes. */
 void tfckpt_table_add(tfckpt_table_builder *table, tfckpt_bytes key, tfckpt_bytes value,
                       uint64_t gap_size);
 

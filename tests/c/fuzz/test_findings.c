@@ -66,6 +66,20 @@ static void a_constant_that_repeats_to_an_exabyte_is_refused(void **state) {
   tfckpt_close(source);
 }
 
+/* It was once written twice, which made a file that could not be read. */
+static void an_empty_tensor_that_is_listed_twice_is_refused(void **state) {
+  (void)state;
+#define EMPTY_TENSOR "\x0a\x0d\x0a\x01t\x12\x02\x12\x00\x18\x01\x22\x02\x0a\x00"
+  tfckpt_table_builder table = {0};
+  tfckpt_table_add(&table, LITERAL(""), LITERAL("\x0a\x1e" EMPTY_TENSOR EMPTY_TENSOR), 0);
+  tfckpt_bytes file = finish(&table);
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_memory(file.data, file.size, NULL, &source, ERR));
+  assert_fails(write_v1(source), TFCKPT_CORRUPT, "twice");
+  tfckpt_close(source);
+  tfckpt_table_builder_free(&table);
+}
+
 /* Walking an empty list once added an offset to NULL, which only clang's sanitizer reports. */
 static void no_edits_of_no_tensors_can_be_written(void **state) {
   (void)state;
@@ -86,6 +100,7 @@ int main(void) {
       cmocka_unit_test(a_v1_file_that_claims_an_exabyte_is_refused),
       cmocka_unit_test(a_v2_index_that_claims_an_exabyte_is_refused),
       cmocka_unit_test(a_constant_that_repeats_to_an_exabyte_is_refused),
+      cmocka_unit_test(an_empty_tensor_that_is_listed_twice_is_refused),
       cmocka_unit_test(no_edits_of_no_tensors_can_be_written),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
