@@ -42,15 +42,17 @@ static bool add(tfckpt_opening *opening, const char *folder, tfckpt_bytes name,
   return path && TFCKPT_PUSH(paths, path);
 }
 
-tfckpt_format tfckpt_format_at(tfckpt_opening *opening, const char *path) {
+bool tfckpt_format_at(tfckpt_opening *opening, const char *path, tfckpt_format *out) {
   const tfckpt_format_ops *ops = NULL;
   tfckpt_file *file = NULL;
   tfckpt_sample sample;
-  if (path && !tfckpt_store_open(opening->store, path, &file, NULL) &&
-      !tfckpt_sample_take(file, &sample, NULL))
-    ops = tfckpt_format_probe(&sample);
+  tfckpt_status st = path ? tfckpt_store_open(opening->store, path, &file, NULL) : TFCKPT_NO_MEMORY;
+  if (!st) st = tfckpt_sample_take(file, &sample, NULL);
+  if (!st) ops = tfckpt_format_probe(&sample);
+  if (!st) st = tfckpt_sample_check(&sample, NULL);
   tfckpt_file_close(file);
-  return ops ? ops->format : TFCKPT_FORMAT_AUTO;
+  *out = ops ? ops->format : TFCKPT_FORMAT_AUTO;
+  return st != TFCKPT_NO_MEMORY;
 }
 
 static bool lies_beside_checkpoints(const char *name) {
@@ -94,10 +96,10 @@ tfckpt_status tfckpt_list_candidates(tfckpt_opening *opening, const char *folder
     } else if (follows_first_shard(listing, name)) {
       continue; /* the first shard speaks for the set */
     } else if (!(skipped |= !probes_left--)) {
-      tfckpt_format format =
-          tfckpt_format_at(opening, tfckpt_path_join(&opening->arena, folder, name));
+      tfckpt_format format;
+      fits = tfckpt_format_at(opening, tfckpt_path_join(&opening->arena, folder, name), &format);
       if (format == TFCKPT_FORMAT_TF_V1 && tfckpt_tf_v1_shard_name(name, &shard)) text = shard.stem;
-      if (format)
+      if (fits && format)
         fits = add(opening, folder, text, format == TFCKPT_FORMAT_GRAPHDEF ? &graphs : out);
     }
   }

@@ -38,8 +38,9 @@ tfckpt_status tfckpt_list_if_possible(tfckpt_opening *opening, const char *folde
 
 /* ---- candidates.c ---- */
 
-/* The format of a file; TFCKPT_FORMAT_AUTO if it has none or cannot be read, or `path` is NULL. */
-tfckpt_format tfckpt_format_at(tfckpt_opening *opening, const char *path);
+/* The format of a file; TFCKPT_FORMAT_AUTO if it has none or cannot be read. Returns false if
+ * memory runs out, as a NULL `path` says that it has. */
+bool tfckpt_format_at(tfckpt_opening *opening, const char *path, tfckpt_format *out);
 
 /* The paths of the checkpoints in a listed folder, in natural order, so that a series ascends. */
 tfckpt_status tfckpt_list_candidates(tfckpt_opening *opening, const char *folder,

@@ -128,8 +128,9 @@ static tfckpt_status open_paths(tfckpt_opening *opening, const char *pattern,
     return st;
   }
   /* Only V1 files make one checkpoint by matching a pattern; one of no format may be damaged. */
-  tfckpt_format first =
-      how == GLOB ? tfckpt_format_at(opening, paths->items[0]) : TFCKPT_FORMAT_TF_V2;
+  tfckpt_format first = TFCKPT_FORMAT_TF_V2;
+  if (how == GLOB && !tfckpt_format_at(opening, paths->items[0], &first))
+    return tfckpt_no_memory(err);
   if (!first || first == TFCKPT_FORMAT_TF_V1)
     return tfckpt_tf_v1_open_files(opening, pattern, paths->items, paths->count, NULL, out, err);
   tfckpt_name_list names = {0};

@@ -99,8 +99,9 @@ tfckpt_status tfckpt_open_file(tfckpt_opening *opening, tfckpt_file *file, tfckp
                                tfckpt_error *err) {
   tfckpt_sample sample;
   tfckpt_status st = tfckpt_sample_take(file, &sample, err);
+  const tfckpt_format_ops *ops = st ? NULL : tfckpt_format_probe(&sample);
+  if (!st) st = tfckpt_sample_check(&sample, err);
   if (st) return tfckpt_context(err, st, "%s", file->path);
-  const tfckpt_format_ops *ops = tfckpt_format_probe(&sample);
   /* An index is not needed once it is parsed, and a small one has been read already. */
   tfckpt_file sampled = tfckpt_memory_file(file->path, sample.head.data, sample.head.size);
   if (ops == &tfckpt_tf_v2_format && sampled.size == file->size) file = &sampled;

@@ -76,6 +76,7 @@ static tfckpt_status holds_checkpoint(survey *old, const char *path, bool *holds
   tfckpt_status st = tfckpt_store_open(old->opening.store, path, &file, err);
   if (!st) st = tfckpt_sample_take(file, &sample, err);
   const tfckpt_format_ops *format = st ? NULL : tfckpt_format_probe(&sample);
+  if (!st) st = tfckpt_sample_check(&sample, err);
   *holds = format && format->write;
   tfckpt_file_close(file);
   return st;
@@ -236,7 +237,7 @@ static tfckpt_status set_latest(tfckpt_target *target, survey *old, tfckpt_error
   if (!st) st = tfckpt_publication_commit(&target->publication, err);
   tfckpt_publication_close(&target->publication);
   tfckpt_buffer_free(&text);
-  return tfckpt_context(err, st, "%s was written, but not recorded as the latest", target->path);
+  return st;
 }
 
 tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
@@ -252,7 +253,8 @@ tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
     st = tfckpt_publication_retire(publication, old.files.items[i].name, old.files.items[i].role,
                                    err);
   if (!st) st = tfckpt_publication_commit(publication, err);
-  if (!st && target->sink.options.set_latest) st = set_latest(target, &old, err);
+  if (!st && target->sink.options.set_latest && (st = set_latest(target, &old, err)))
+    tfckpt_error_prefix(err, "%s was written, but not recorded as the latest", target->path);
   survey_end(&old);
   return st;
 }
