@@ -54,6 +54,8 @@ tfckpt_status tfckpt_target_fill(tfckpt_target *target, tfckpt_source *source,
                                  tfckpt_status (*write)(tfckpt_sink *sink, tfckpt_error *err),
                                  tfckpt_error *err) {
   tfckpt_pass pass;
+  if (source->read_limit)
+    TFCKPT_TRY(tfckpt_check_read_limit(source, tfckpt_weigh_source(source), err));
   tfckpt_pass_begin(&pass, &target->run);
   target->sink.source = source;
   target->sink.pass = &pass;

@@ -61,6 +61,7 @@ struct tfckpt_source {
   bool checksummed;        /* reads are checked */
   bool distant;            /* see tfckpt_store */
   uint32_t working_chunks; /* the memory that reading a chunk takes beside it; it limits threads */
+  uint64_t read_limit;     /* unless 0, the most that a job may read: its values are not stored */
   const char *caveat;      /* what to tell a user who writes it somewhere; may be NULL */
   /* Optional. Called once the source was written, to tell the user what only reading it showed. */
   void (*report)(tfckpt_source *source, const tfckpt_run *run);

@@ -32,6 +32,24 @@ uint64_t tfckpt_weigh(const tfckpt_tensor *tensor, uint64_t elements) {
   return tfckpt_multiply(elements, each, &weight) ? weight : INT64_MAX;
 }
 
+uint64_t tfckpt_weigh_source(const tfckpt_source *source) {
+  uint64_t total = 0;
+  for (size_t i = 0; i < source->entries.count; i++) {
+    const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
+    if (!tfckpt_add(total, tfckpt_weigh(tensor, tensor->elements), &total)) return INT64_MAX;
+  }
+  return total;
+}
+
+tfckpt_status tfckpt_check_read_limit(const tfckpt_source *source, uint64_t bytes,
+                                      tfckpt_error *err) {
+  if (!source->read_limit || bytes <= source->read_limit) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_LIMIT,
+                     "%s: its constants are short lists that expand to more than %" PRIu64
+                     " bytes; read slices of them, or --exclude the largest",
+                     source->path, source->read_limit);
+}
+
 int tfckpt_compare_regions(const void *a, const void *b) {
   const tfckpt_region *first = a, *second = b;
   const tfckpt_tensor *one = first->tensor, *other = second->tensor;
@@ -77,6 +95,7 @@ uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *r
 tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *region,
                                  tfckpt_pass *pass, tfckpt_error *err) {
   if (weigh_region(region) < PROBED_FROM) return TFCKPT_OK;
+  TFCKPT_TRY(tfckpt_check_read_limit(source, weigh_region(region), err));
   const tfckpt_tensor *tensor = region->tensor;
   tfckpt_extent first[TFCKPT_MAX_RANK];
   tfckpt_box_of(tensor->rank, tensor->shape, region->slice, first);
@@ -125,6 +144,7 @@ static tfckpt_status make_plan(plan *work, tfckpt_error *err) {
   for (size_t i = 0; i < work->sweep->count; i++) {
     uint64_t weight = weigh_region(&work->sweep->regions[i]);
     if (!tfckpt_add(work->bytes, weight, &work->bytes)) work->bytes = INT64_MAX;
+    TFCKPT_TRY(tfckpt_check_read_limit(work->sweep->source, work->bytes, err));
     if (weight > chunk_bytes) {
       TFCKPT_TRY(plan_large(work, i, err));
       room = 0;

@@ -50,6 +50,13 @@ uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *r
 /* About what these elements of a tensor take, with the bytes of strings. */
 uint64_t tfckpt_weigh(const tfckpt_tensor *tensor, uint64_t elements);
 
+/* The same for every tensor, whole. */
+uint64_t tfckpt_weigh_source(const tfckpt_source *source);
+
+/* Refuses a job that would read more than the source's `read_limit`. Sweeps call it. */
+tfckpt_status tfckpt_check_read_limit(const tfckpt_source *source, uint64_t bytes,
+                                      tfckpt_error *err);
+
 /* Orders stored slices as they lie. */
 static inline int tfckpt_compare_places(const tfckpt_stored_slice *a,
                                         const tfckpt_stored_slice *b) {

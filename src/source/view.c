@@ -66,6 +66,7 @@ tfckpt_status tfckpt_view_add_input(tfckpt_source *view, tfckpt_source *input, t
   for (size_t i = 0; i < input->damage.count; i++)
     view->damage.items[view->damage.count++] = input->damage.items[i];
   view->distant |= input->distant;
+  view->read_limit = TFCKPT_MAX(view->read_limit, input->read_limit);
   view->working_chunks = TFCKPT_MAX(view->working_chunks, input->working_chunks);
   if (input->unjoined) view->unjoined = input->unjoined;
   return TFCKPT_OK;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/pattern.h"
+#include "graph/constant.h"
 #include "transforms/sparsify.h"
 #include "transforms/variables.h"
 
@@ -219,8 +220,7 @@ static tfckpt_status find_constants(tfckpt_sparsify *work, tfckpt_error *err) {
     if (st) return tfckpt_context(err, st, "node '%s'", weight->report->name);
   }
   TFCKPT_TRY(tfckpt_source_finish(source, err));
-  /* A short list can claim any size, so scanning has a budget. */
-  uint64_t budget = 512 * TFCKPT_MIB + 2 * TABLE_ENTRY_BYTES * work->graph->binary.size;
+  uint64_t budget = TFCKPT_MAX_EXPANSION + 2 * TABLE_ENTRY_BYTES * work->graph->binary.size;
   TFCKPT_EACH_WEIGHT(weight, work) {
     if (weight->source) continue;
     const tfckpt_tensor *tensor = tfckpt_lookup(source, weight->node->name);

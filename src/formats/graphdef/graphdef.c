@@ -4,6 +4,10 @@
 #include "graph/constant.h"
 #include "graph/encoding.h"
 #include "graph/proto.h"
+#include "source/sweep.h"
+
+/* No value that is really stored grows by more when read: an empty string goes from 1 to 17. */
+enum { MOST_GROWTH = 17 };
 
 typedef struct reader {
   tfckpt_stored *stored;
@@ -101,6 +105,8 @@ static tfckpt_status list_constants(tfckpt_stored *stored, tfckpt_graph_kind kin
                 file->path, tfckpt_plural(graph.variables), graph.variables,
                 tfckpt_plural(graph.variables));
   TFCKPT_TRY(tfckpt_source_finish(&stored->source, err));
+  uint64_t limit = TFCKPT_MAX_EXPANSION + MOST_GROWTH * file->size;
+  if (tfckpt_weigh_source(&stored->source) > limit) stored->source.read_limit = limit;
   return tfckpt_source_check_overlaps(&stored->source, err);
 }
 
