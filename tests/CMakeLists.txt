@@ -18,3 +18,16 @@ foreach(source IN LISTS tests)
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Those in c/whole/ run every job, and stand between the library and some functions that it calls.
+add_library(test_workloads STATIC c/whole/inputs.c c/whole/workloads.c)
+target_link_libraries(test_workloads PUBLIC test_support)
+function(run_workloads test)
+  list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
+  target_link_libraries(${test} PRIVATE test_workloads)
+  target_link_options(${test} PRIVATE ${ARGN})
+endfunction()
+run_workloads(test_threads pthread_create)
+run_workloads(test_allocations malloc calloc realloc aligned_alloc strdup strndup mmap munmap fsync
+              pthread_create tfckpt_arena_alloc tfckpt_arena_zeroed tfckpt_arena_copy
+              tfckpt_arena_string tfckpt_arena_printf)

@@ -29,8 +29,12 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
   return remove(path);
 }
 
+int remove_tree(const char *path) {
+  return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 int remove_folder(void **state) {
-  int result = chdir("/") ? -1 : nftw(*state, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+  int result = chdir("/") ? -1 : remove_tree(*state);
   free(*state);
   return result;
 }

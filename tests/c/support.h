@@ -34,6 +34,7 @@ __attribute__((noreturn)) void fail_at(const char *file, int line, const char *c
 #define test_in_folder(test) cmocka_unit_test_setup_teardown(test, enter_new_folder, remove_folder)
 int enter_new_folder(void **state);
 int remove_folder(void **state);
+int remove_tree(const char *path);
 
 /* Free the result with tfckpt_buffer_free. */
 tfckpt_buffer read_file(const char *path);
