@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .NOTPARALLEL:
 .PHONY: all demo install wheel test test-c test-python test-browser test-s3 sanitize portable \
         check-bert lint lint-format lint-c lint-python format bench bench-report venv configure \
-        fuzz everything clean
+        fuzz tsan clang aarch64 check-scale everything clean
 
 # ---- Using it ----
 
@@ -71,11 +71,24 @@ $(BUILD)/seaweedfs/bin/weed:
 sanitize: VARIANT := -DTFCKPT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug
 portable: VARIANT := -DTFCKPT_PORTABLE=ON -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF \
                      -DCMAKE_C_FLAGS_RELEASE=-O1
-sanitize portable:
-	@scripts/install-packages build test
+tsan:     VARIANT := -DTFCKPT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug
+tsan:     ONLY    := test_threads
+clang:    VARIANT := -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O1
+aarch64:  VARIANT := --toolchain cmake/aarch64.cmake -DARM64_ROOT="$(abspath $(BUILD))/arm64" \
+                     -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF
+aarch64:  $(BUILD)/arm64/complete
+sanitize portable tsan clang aarch64:
+	@scripts/install-packages build test $@
 	$(CONFIGURE) -B $(BUILD)/$@ -DTFCKPT_TESTS=ON $(VARIANT)
-	cmake --build $(BUILD)/$@
-	$(CTEST) $(BUILD)/$@
+	cmake --build $(BUILD)/$@ $(ONLY:%=--target %)
+	$(CTEST) $(BUILD)/$@ $(ONLY:%=--tests-regex %)
+
+$(BUILD)/arm64/complete:
+	scripts/unpack-arm64 $(@D)
+
+check-scale: everything
+	PYTHONPATH="$(abspath $(BUILD))/python" \
+	  "$(VENV)/bin/python" tests/slow/check_scale.py $(BUILD)/tfckpt $(CASES)
 
 fuzz: everything
 	@scripts/install-packages fuzz
