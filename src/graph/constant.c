@@ -2,14 +2,11 @@
 
 #include "codec/tensor_proto.h"
 #include "codec/varints.h"
-#include "graph/encoding.h"
 #include "graph/proto.h"
 #include "source/decoders.h"
-#include "source/sweep.h"
 
 enum { FIELD_COUNT = TFCKPT_TENSOR_FLOAT8S + 1 };
 #define MAX_SHAPE_BYTES TFCKPT_MIB
-#define MAX_GLIMPSE (32 * TFCKPT_KIB) /* well below a chunk */
 
 /* ---- Lists of values. A short one repeats its last value, and an empty one stands for zeros. ----
  */
@@ -137,22 +134,9 @@ static tfckpt_status prepare_list(tfckpt_cursor *cursor, tfckpt_error *err) {
                                              : TFCKPT_OK;
 }
 
-/* A few bytes can stand for exabytes. One may look at such a constant, but a job that sets out to
- * read all of it would never end. */
-static tfckpt_status check_expansion(const tfckpt_cursor *cursor, const value_list *list,
-                                     uint64_t count, tfckpt_error *err) {
-  bool huge = list->count < cursor->elements && cursor->tensor->bytes > TFCKPT_MAX_GRAPH_BYTES;
-  if (huge && (cursor->lane->pass->measuring || tfckpt_weigh(cursor->tensor, count) > MAX_GLIMPSE))
-    return tfckpt_fail(err, TFCKPT_LIMIT,
-                       "it repeats one value to fill 2 GiB or more, so only small slices of it "
-                       "can be read");
-  return TFCKPT_OK;
-}
-
 static tfckpt_status decode_list(tfckpt_cursor *cursor, uint64_t first, uint64_t count, void *out,
                                  tfckpt_error *err) {
   value_list *list = (value_list *)cursor->piece->state;
-  TFCKPT_TRY(check_expansion(cursor, list, count, err));
   tfckpt_cursor inner = cursor_on_values(cursor, list);
   size_t size = tfckpt_dtype_size(cursor->tensor->dtype);
   uint64_t stored = 1;

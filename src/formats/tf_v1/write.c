@@ -81,12 +81,6 @@ typedef struct writer {
 
 /* Strings are uneven, so a part of them can prove too large in its turn. */
 static tfckpt_status cut_and_measure(writer *w, tfckpt_error *err) {
-  /* A tensor that only claims its size must not be cut into a list of that size. */
-  for (size_t i = 0; i < w->units.count; i++) {
-    const tfckpt_unit *unit = &w->units.items[i];
-    tfckpt_region region = {.tensor = unit->tensor, .slice = unit->slice.extents};
-    TFCKPT_TRY(tfckpt_sweep_probe(w->sink->source, &region, w->sink->pass, err));
-  }
   for (bool again = true; again;) {
     TFCKPT_TRY(tfckpt_units_cut(w->sink, &w->units, most_elements, err));
     if (!(w->payloads = TFCKPT_NEW(&w->sink->arena, tfckpt_payload, w->units.count)))
