@@ -36,7 +36,8 @@ typedef struct tfckpt_format_ops {
   bool holds_slices; /* and so holes; otherwise only complete tensors reach `write` */
   bool holds_tables; /* otherwise each reaches it as NAME-keys and NAME-values */
   bool has_shards;   /* otherwise the shard options are refused */
-  bool has_layouts;  /* otherwise the layout option is refused */
+  /* The two that the layout option may name, in any letter case; NULL if it is refused. */
+  const char *layouts[2];
   /* Optional. Why the format cannot hold this tensor, in words that follow "cannot hold", with what
    * would help; or NULL if it can. Equal reasons must be the same pointer. */
   const char *(*refuses)(const tfckpt_source *source, const tfckpt_tensor *tensor);

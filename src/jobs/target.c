@@ -25,8 +25,13 @@ static tfckpt_status check_options(const tfckpt_target *target, tfckpt_error *er
                        TFCKPT_MAX_SHARDS);
   if ((options->shards > 1 || options->max_shard_size) && !target->format->has_shards)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s is one file, and has no shards", format);
-  if (options->layout && !target->format->has_layouts)
+  const char *layout = options->layout, *const *known = target->format->layouts;
+  if (layout && !known[0])
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s has only one layout", format);
+  if (layout && strcasecmp(layout, known[0]) != 0 && strcasecmp(layout, known[1]) != 0)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                       "unknown layout '%.100s'; those of %s are '%s' and '%s'", layout, format,
+                       known[0], known[1]);
   if (options->set_latest && (!is_tensorflow(target) || !target->path))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "--set-latest is for TensorFlow checkpoints in a folder");

@@ -89,7 +89,9 @@ def test_numpy_and_unzip_read_ours(tmp_path, layout):
     run("unzip", "-tqq", path)  # unlike Python, it reads the sizes and CRCs in local headers
 
 
-def test_an_unknown_layout_is_refused():
+def test_an_unknown_layout_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="'stored' and 'deflate'"):
+        tfckpt.save({}, tmp_path / "a.npz", layout="zstd", dry_run=True)
     with pytest.raises(ValueError, match="'stored' and 'deflate'"):
         tfckpt.dumps({}, "npz", layout="zstd")
 

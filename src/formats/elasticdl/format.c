@@ -65,12 +65,6 @@ static const char *refuses(const tfckpt_source *source, const tfckpt_tensor *ten
 
 static tfckpt_status choose_folder(const tfckpt_source *source, const tfckpt_write_options *options,
                                    const char **path, tfckpt_arena *arena, tfckpt_error *err) {
-  const char *layout = options->layout ? options->layout : TFCKPT_EDL_NEW_LAYOUT;
-  if (strcmp(layout, TFCKPT_EDL_OLD_LAYOUT) != 0 && strcmp(layout, TFCKPT_EDL_NEW_LAYOUT) != 0)
-    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
-                       "unknown layout '%.100s'; elasticdl is written as " TFCKPT_EDL_OLD_LAYOUT
-                       " or " TFCKPT_EDL_NEW_LAYOUT,
-                       layout);
   if (options->max_shard_size || options->shards > TFCKPT_EDL_MAX_SHARDS)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "elasticdl has one shard for each parameter server, of whatever size; give "
@@ -87,7 +81,7 @@ const tfckpt_format_ops tfckpt_elasticdl_format = {
     .write = tfckpt_edl_write,
     .holds_tables = true,
     .has_shards = true,
-    .has_layouts = true,
+    .layouts = {TFCKPT_EDL_OLD_LAYOUT, TFCKPT_EDL_NEW_LAYOUT},
     .refuses = refuses,
     .refuses_in_layout = refuses_in_layout,
     .choose_folder = choose_folder,

@@ -11,5 +11,5 @@ const tfckpt_format_ops tfckpt_npz_format = {
     .probe = probe,
     .open = tfckpt_npz_open,
     .write = tfckpt_npz_write,
-    .has_layouts = true,
+    .layouts = {"stored", "deflate"},
 };

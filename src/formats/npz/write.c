@@ -145,11 +145,7 @@ static tfckpt_status put_directory(writer *w, tfckpt_error *err) {
 }
 
 tfckpt_status tfckpt_npz_write(tfckpt_sink *sink, tfckpt_error *err) {
-  const char *layout = sink->options.layout ? sink->options.layout : "stored";
-  bool deflate = !strcasecmp(layout, "deflate");
-  if (!deflate && strcasecmp(layout, "stored") != 0)
-    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
-                       "unknown layout '%.100s'; those of npz are 'stored' and 'deflate'", layout);
+  bool deflate = sink->options.layout && !strcasecmp(sink->options.layout, "deflate");
   writer w = {0};
   tfckpt_status st = tfckpt_packing_begin(&w.packing, sink, &RULES, err);
   if (!st) st = deflate ? put_deflated(&w, err) : put_stored(&w, err);
