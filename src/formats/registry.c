@@ -25,9 +25,9 @@ static const char *const NAMES[] = {
 };
 
 /* Suffixes that promise a format which we do not write. */
-static const char *const FOREIGN_SUFFIXES[] = {".pt",     ".pth",   ".h5",  ".hdf5",
-                                               ".onnx",   ".keras", ".pb",  ".pbtxt",
-                                               ".tflite", ".gguf",  ".npy", ".pkl"};
+static const char *const FOREIGN_SUFFIXES[] = {".pt",    ".pth", ".h5",    ".hdf5",   ".onnx",
+                                               ".keras", ".pb",  ".pbtxt", ".tflite", ".gguf",
+                                               ".npy",   ".pkl", ".bin"};
 
 const char *tfckpt_format_name(tfckpt_format format) {
   return (size_t)format < TFCKPT_COUNT(NAMES) ? NAMES[format] : "unknown";

@@ -245,6 +245,18 @@ static tfckpt_status set_latest(tfckpt_target *target, survey *old, tfckpt_error
   return st;
 }
 
+/* A listing does not show that `Model` and `model` are one file, as on macOS or exFAT. */
+static tfckpt_status check_names_are_free(const tfckpt_publication *publication, survey *old,
+                                          tfckpt_error *err) {
+  for (size_t i = 0; i < publication->files.count; i++) {
+    const tfckpt_staged *file = publication->files.items[i];
+    const char *path = tfckpt_path_join(&old->opening.arena, old->folder, file->name);
+    if (!path) return tfckpt_no_memory(err);
+    if (file->role && access(path, F_OK) == 0) return tfckpt_fail_exists(err, path);
+  }
+  return TFCKPT_OK;
+}
+
 tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
   tfckpt_publication *publication = &target->publication;
   if (target->format->choose_folder)
@@ -252,6 +264,8 @@ tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
   /* The folder may have changed while a long job ran, so look again. */
   survey old;
   tfckpt_status st = survey_begin(target, &old, err);
+  if (!st && !old.files.count && !target->sink.options.overwrite)
+    st = check_names_are_free(publication, &old, err);
   if (!st && old.has_live_guard && count_guarded(publication))
     st = refuse_shards_over_shards(target, err);
   for (size_t i = 0; !st && i < old.files.count; i++)

@@ -167,6 +167,8 @@ def test_saved_model(tmp_path, tf):
     assert "only its variables" in cli("convert", tmp_path / "model", "-o", tmp_path / "out").stderr
     (tmp_path / "model/variables/variables.index").unlink()
     assert "variables.index is missing" in failure(tmp_path / "model")
+    shutil.rmtree(tmp_path / "model/variables")
+    assert "variables.index is missing" in failure(tmp_path / "model")
 
 
 def test_saved_model_without_variables_gives_its_constants(tmp_path, tf):

@@ -47,6 +47,7 @@ def test_convert(model, tmp_path, name, options, format_name, read):
     ("arguments", "message"),
     [
         ("-o out.pt", ".pt"),
+        ("-o pytorch_model.bin", ".bin"),
         ("-o out --format hdf5", "the formats are 'tf-v2'"),
         ("-o out --format graphdef", "graphdef"),
         ("-o out --layout spiral", "layout"),

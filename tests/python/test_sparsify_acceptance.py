@@ -97,7 +97,7 @@ def transform_and_check(tf, folder, gather_op, weight_op, init, parts, concat_va
 
 
 @pytest.mark.parametrize("values", [2, 3])
-@pytest.mark.parametrize("factors", itertools.product(*FACTORS), ids=str)
+@pytest.mark.parametrize("factors", list(itertools.product(*FACTORS)), ids=str)
 def test_single_partition(tf, tmp_path, factors, values):
     others = ["concat/input/node", "concat/input/node_2"][: values - 1]
     nodes = transform_and_check(tf, tmp_path, *factors, [("w/part_1", "w/read", "gather")], others)
@@ -110,7 +110,7 @@ def test_single_partition(tf, tmp_path, factors, values):
     assert ("linear/concat/axis" in nodes) == (values == 3)
 
 
-@pytest.mark.parametrize("factors", itertools.product(*FACTORS), ids=str)
+@pytest.mark.parametrize("factors", list(itertools.product(*FACTORS)), ids=str)
 def test_multiple_partitions(tf, tmp_path, factors):
     parts = [(f"w{i}/part_1", f"w{i}/part_1/read", f"gather{i}") for i in (1, 2)]
     nodes = transform_and_check(tf, tmp_path, *factors, parts, [])

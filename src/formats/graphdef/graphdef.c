@@ -100,6 +100,10 @@ static tfckpt_status list_constants(tfckpt_stored *stored, tfckpt_graph_kind kin
   if (graph.without_value.count)
     tfckpt_note(run, "%s: leaving out Const nodes that have no value: %s", file->path,
                 tfckpt_name_list_text(&graph.without_value));
+  if (graph.variables && kind == TFCKPT_SAVED_MODEL)
+    return tfckpt_fail(err, TFCKPT_NOT_FOUND,
+                       "it has %zu variable%s, but variables/variables.index is missing",
+                       graph.variables, tfckpt_plural(graph.variables));
   if (graph.variables)
     tfckpt_note(run, "%s is not frozen: it does not hold the value%s of its %zu variable%s",
                 file->path, tfckpt_plural(graph.variables), graph.variables,

@@ -67,7 +67,7 @@ static const char *refuses(const tfckpt_source *source, const tfckpt_tensor *ten
            "plain integers; use "
            "--format tf-v2, or --cast or --exclude them";
   if (!tfckpt_is_utf8(tfckpt_name_of(tensor))) return "a name that is not UTF-8; --rename it";
-  if (tensor->rank > 8 && source && source->format == TFCKPT_FORMAT_TF_V2)
+  if (tensor->rank > 8 && source && source->format && source->format != TFCKPT_FORMAT_TF_V1)
     return "a rank above 8 in a way that TensorFlow could restore; use --format tf-v2, or "
            "--exclude it";
   return NULL;
