@@ -59,7 +59,10 @@ static void a_constant_that_repeats_to_an_exabyte_is_refused(void **state) {
   assert_ok(tfckpt_open_memory(graph.data, graph.size, NULL, &source, ERR));
   assert_fails(write_v1(source), TFCKPT_LIMIT, "short lists");
   assert_fails(tfckpt_stats(source, NULL, &statistics, ERR), TFCKPT_LIMIT, "short lists");
-  assert_fails(tfckpt_verify(source, NULL, &verdict, ERR), TFCKPT_LIMIT, "short lists");
+  assert_ok(tfckpt_verify(source, NULL, &verdict, ERR));
+  assert_int_equal(verdict->damage_count, 1);
+  assert_int_equal(verdict->damage->code, TFCKPT_LIMIT);
+  tfckpt_verdict_free(verdict);
   tfckpt_close(source);
 }
 
