@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .NOTPARALLEL:
 .PHONY: all demo install wheel test test-c test-python test-browser test-s3 sanitize portable \
         check-bert lint lint-format lint-c lint-python format bench bench-report venv configure \
-        fuzz tsan clang aarch64 check-scale everything clean
+        bench-shares fuzz tsan clang aarch64 check-scale everything clean
 
 # ---- Using it ----
 
@@ -128,6 +128,9 @@ format: venv
 
 bench: everything
 	set -f; $(IN_BUILD) "$(VENV)/bin/python" bench/run.py $(ROWS)
+
+bench-shares: everything
+	$(IN_BUILD) "$(VENV)/bin/python" bench/shares.py
 
 bench-report: venv
 	"$(VENV)/bin/python" bench/report.py $(BUILD)/bench.json

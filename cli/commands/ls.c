@@ -85,9 +85,9 @@ const cli_command cli_command_ls = {
         (const cli_option[]){
             {"slices", NULL, "list the stored slices, and draw them and any holes", CLI_FLAG}, {0}},
     .examples =
-        (const cli_example[]){{"training/", "List the latest checkpoint of a training run"},
-                              {"model.ckpt --include embedding --slices",
-                               "See how the embeddings are partitioned"},
-                              {"saved_model/ --json", "List a SavedModel's variables for a script"},
-                              {0}},
+        (const cli_example[]){
+            {"training/", "List the latest checkpoint of a training run"},
+            {"model.ckpt --include embedding --slices", "See how the embeddings are partitioned"},
+            {"saved_model/ --json", "List a SavedModel's variables for a script"},
+            {0}},
     .run = list};

@@ -71,11 +71,13 @@ static tfckpt_status find_ids(showing *job, const tfckpt_tensor *table, tfckpt_e
   for (size_t i = 0; i < count; i++) wanted[i] = (wanted_id){job->rows[i], -1};
   qsort(wanted, count, sizeof *wanted, compare_ids);
   for (int64_t row = 0; row < table->shape[0]; row++)
-    if ((found = bsearch(&(wanted_id){.id = table->ids[row]}, wanted, count, sizeof *wanted, compare_ids)))
+    if ((found = bsearch(&(wanted_id){.id = table->ids[row]}, wanted, count, sizeof *wanted,
+                         compare_ids)))
       found->row = row;
   for (size_t i = 0; i < count; i++) {
     found = bsearch(&(wanted_id){.id = job->rows[i]}, wanted, count, sizeof *wanted, compare_ids);
-    if (!found || found->row < 0) return cli_refuse(err, "no row has the id %" PRId64, job->rows[i]);
+    if (!found || found->row < 0)
+      return cli_refuse(err, "no row has the id %" PRId64, job->rows[i]);
     job->row_indices[i] = found->row;
   }
   return TFCKPT_OK;
@@ -117,7 +119,8 @@ static tfckpt_status choose(showing *job, cli_excerpt *excerpt, tfckpt_extent *s
     excerpt->axes[i] = (cli_axis){box[i].start, box[i].length, NULL, box[i].length};
   if (job->row_count) {
     CLI_TRY(find_rows(job, tensor, err));
-    excerpt->axes[0] = (cli_axis){0, (int64_t)job->row_count, job->row_indices, (int64_t)job->row_count};
+    excerpt->axes[0] =
+        (cli_axis){0, (int64_t)job->row_count, job->row_indices, (int64_t)job->row_count};
   }
   limit(job, excerpt);
   return TFCKPT_OK;
@@ -194,13 +197,16 @@ static tfckpt_status show_all(showing *job, const tfckpt_tensor *const *tensors,
   }
   if (!job->failed) return TFCKPT_OK;
   if (count == 1) return err->code;
-  return cli_refuse(err, "could not show %zu of %s", job->failed, cli_counted(count, "tensor").text);
+  return cli_refuse(err, "could not show %zu of %s", job->failed,
+                    cli_counted(count, "tensor").text);
 }
 
 static tfckpt_status describe(showing *job, tfckpt_error *err) {
   cli_call *call = job->call;
-  if (call->operand_count > 1 || job->slice || job->row_count || cli_flag(call, "max") || cli_flag(call, "all"))
-    return cli_refuse(err, "--describe has a fixed form; choose its tensors with --include and --exclude");
+  if (call->operand_count > 1 || job->slice || job->row_count || cli_flag(call, "max") ||
+      cli_flag(call, "all"))
+    return cli_refuse(
+        err, "--describe has a fixed form; choose its tensors with --include and --exclude");
   tfckpt_summary *summaries;
   size_t count;
   CLI_TRY(tfckpt_describe(job->source, &call->run, &summaries, &count, err));
@@ -225,7 +231,7 @@ static tfckpt_status show(cli_call *call, tfckpt_error *err) {
   showing job = {.call = call, .json = cli_flag(call, "json") ? &json : NULL};
   CLI_TRY(parse_options(&job, err));
   CLI_TRY(open_source(&job, err));
- if (cli_flag(call, "describe")) return describe(&job, err);
+  if (cli_flag(call, "describe")) return describe(&job, err);
   size_t named = call->operand_count - 1, count = named ? named : tfckpt_tensor_count(job.source);
   const tfckpt_tensor **tensors = cli_allocate(call, count, sizeof(tfckpt_tensor *));
   for (size_t i = 0; i < count; i++) {
@@ -262,12 +268,13 @@ const cli_command cli_command_show = {
              CLI_TEXT},
             {"max", "N", "print at most N values of each tensor", CLI_POSITIVE},
             {"all", NULL, "print every value, and long strings in full", CLI_FLAG},
- {"describe", NULL, "print one line a tensor, as Federated Compute's DescribeTensor does", CLI_FLAG},
+            {"describe", NULL,
+             "print one line a tensor, as Federated Compute's DescribeTensor does", CLI_FLAG},
             {0}},
-    .examples = (const cli_example[]){{"model.ckpt global_step dense/bias", "Print two tensors"},
-                                      {"model.ckpt dense/kernel --slice '[0:2, -4:]'",
-                                       "Print a corner of a matrix"},
-                                      {"model.ckpt embedding --rows 3,17,4 --json",
-                                       "Look up rows for a script"},
-                                      {0}},
+    .examples =
+        (const cli_example[]){
+            {"model.ckpt global_step dense/bias", "Print two tensors"},
+            {"model.ckpt dense/kernel --slice '[0:2, -4:]'", "Print a corner of a matrix"},
+            {"model.ckpt embedding --rows 3,17,4 --json", "Look up rows for a script"},
+            {0}},
     .run = show};

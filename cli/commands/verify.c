@@ -10,7 +10,7 @@ static void print_json(const cli_call *call, const char *path, const tfckpt_sour
   cli_json_text(&json, "path", path);
   cli_json_text(&json, "format", source ? tfckpt_format_name(tfckpt_source_format(source)) : NULL);
   if (cli_is_lone_part(call)) cli_json_text(&json, "part", cli_text(call, "part"));
- cli_json_bool(&json, "ok", !verdict->damage_count);
+  cli_json_bool(&json, "ok", !verdict->damage_count);
   cli_json_bool(&json, "checksummed", verdict->checksummed);
   cli_json_count(&json, "tensors", source ? tfckpt_tensor_count(source) : 0);
   cli_json_count(&json, "bytes", verdict->bytes);
@@ -57,7 +57,8 @@ static void print_damage(const cli_call *call, const char *path, const tfckpt_so
 
 /* `source` is NULL if the damage kept it from opening. */
 static void report(cli_call *call, const tfckpt_source *source, const tfckpt_verdict *verdict) {
-  const char *path = source ? tfckpt_source_path(source) : cli_without_secrets(call, call->operands[0]);
+  const char *path =
+      source ? tfckpt_source_path(source) : cli_without_secrets(call, call->operands[0]);
   call->found_fault = verdict->damage_count;
   if (cli_flag(call, "json")) {
     print_json(call, path, source, verdict);
@@ -65,7 +66,8 @@ static void report(cli_call *call, const tfckpt_source *source, const tfckpt_ver
     print_damage(call, path, source, verdict);
   } else {
     begin_conclusion(call, path, true);
-    if (!cli_is_lone_part(call)) printf("%s, ", cli_counted(tfckpt_tensor_count(source), "tensor").text);
+    if (!cli_is_lone_part(call))
+      printf("%s, ", cli_counted(tfckpt_tensor_count(source), "tensor").text);
     printf("%s%s\n", cli_size(verdict->bytes).text,
            verdict->checksummed ? "" : "; it has no checksums, so changed values would not show");
   }

@@ -7,7 +7,7 @@
 extern const tfckpt_dtype_info tfckpt_dtypes[TFCKPT_FLOAT4_E2M1FN + 1];
 
 static inline size_t tfckpt_dtype_size(tfckpt_dtype dtype) {
-  return (unsigned)dtype <= TFCKPT_FLOAT4_E2M1FN ? tfckpt_dtypes[dtype].size : 0;
+  return tfckpt_dtypes[(unsigned)dtype <= TFCKPT_FLOAT4_E2M1FN ? dtype : 0].size;
 }
 static inline const char *tfckpt_dtype_name(tfckpt_dtype dtype) {
   return tfckpt_dtype_describe(dtype)->name;

@@ -1,6 +1,7 @@
 """Fixtures and settings for every Python test."""
 
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -15,6 +16,10 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
     for entry in [*os.environ.get("PYTHONPATH", "").split(os.pathsep), os.path.dirname(__file__)]
     if entry
 )
+
+# Under nohup or `&` these are ignored, and so they would be in the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 hypothesis.settings.register_profile(
     "repeatable",
