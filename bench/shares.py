@@ -1,5 +1,6 @@
 """Prints what each MPI rank reads and holds, as the table in docs/performance.md."""
 
+import os
 import re
 import subprocess
 
@@ -36,7 +37,7 @@ def main():
     lines = []
     for title, (sources, command, *options) in jobs.items():
         read, peak = measure(command, *sources, *options)
-        total = sum(inputs.data_file(source).stat().st_size for source in sources)
+        total = sum(os.path.getsize(inputs.data_file(source)) for source in sources)
         lines.append(
             [title, f"{(read - idle_read) / total:.1%}", f"{(peak - idle_peak) / MB:.0f} MB"]
         )
