@@ -117,7 +117,7 @@ static tfckpt_status plan_arrays(loading *job, bool borrow, tfckpt_error *err) {
     if (array->data) continue;
     uint64_t room = room_for(array);
     if (room > SLAB_SIZE)
-      TFCKPT_TRY(tfckpt_sweep_probe(job->source, &job->regions[i], &job->pass, err));
+      TFCKPT_TRY(tfckpt_sweep_probe(job->source, &job->regions[i], NULL, &job->pass, err));
     if (plan == &numbers && plan->size && plan->size + room > SLAB_SIZE)
       TFCKPT_TRY(allocate_slab(job, plan, i, err));
     if (!tfckpt_add(plan->size, room, &plan->size)) plan->size = INT64_MAX;

@@ -108,12 +108,13 @@ static uint64_t count_chunks(const tfckpt_sink *sink, const tfckpt_payload *payl
 
 tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,
                                   tfckpt_error *err) {
+  tfckpt_claims claims = {0};
   for (size_t i = 0; i < count; i++) {
     const tfckpt_tensor *tensor = payloads[i].tensor;
     payloads[i].size = tfckpt_slice_elements(tensor->rank, tensor->shape, payloads[i].slice) *
                        tfckpt_dtype_size(tensor->dtype);
     tfckpt_region region = region_of(&payloads[i]);
-    TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, sink->pass, err));
+    TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, &claims, sink->pass, err));
     if (payloads[i].encoder &&
         !(payloads[i].chunk_ends =
               tfckpt_arena_alloc(&sink->arena, count_chunks(sink, &payloads[i]), sizeof(uint64_t))))

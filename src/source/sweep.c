@@ -8,7 +8,7 @@
 /* A thread takes this much in a row, so that threads seldom fault on one huge page. */
 #define STRIDE_BYTES (16 * TFCKPT_MIB)
 
-#define PROBED_FROM (128 * TFCKPT_MIB)
+#define PROBED_FROM (100 * TFCKPT_MIB)
 
 /* Several small regions, which make one step, or one large region. */
 typedef struct task {
@@ -92,9 +92,8 @@ uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *r
   return weigh_region(region) > tfckpt_chunk_bytes(source) ? cut(source, region, tile) : 1;
 }
 
-tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *region,
-                                 tfckpt_pass *pass, tfckpt_error *err) {
-  if (weigh_region(region) < PROBED_FROM) return TFCKPT_OK;
+static tfckpt_status probe(tfckpt_source *source, const tfckpt_region *region, tfckpt_pass *pass,
+                           tfckpt_error *err) {
   TFCKPT_TRY(tfckpt_check_read_limit(source, weigh_region(region), err));
   const tfckpt_tensor *tensor = region->tensor;
   tfckpt_extent first[TFCKPT_MAX_RANK];
@@ -112,6 +111,20 @@ tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *reg
   return st;
 }
 
+tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *region,
+                                 tfckpt_claims *claims, tfckpt_pass *pass, tfckpt_error *err) {
+  uint64_t weight = weigh_region(region);
+  if (weight >= PROBED_FROM) return probe(source, region, pass, err);
+  if (!claims) return TFCKPT_OK;
+  if (weight > claims->largest_weight) {
+    claims->largest = *region;
+    claims->largest_weight = weight;
+  }
+  if ((claims->total += weight) < PROBED_FROM) return TFCKPT_OK;
+  claims->total = claims->largest_weight = 0;
+  return probe(source, &claims->largest, pass, err);
+}
+
 static bool is_salvageable(const tfckpt_sweep *sweep, tfckpt_status status, bool read) {
   return status && !read && sweep->salvage && status != TFCKPT_NO_MEMORY &&
          status != TFCKPT_CANCELLED;
@@ -123,8 +136,9 @@ static tfckpt_status plan_large(plan *work, size_t index, tfckpt_error *err) {
   const tfckpt_tensor *tensor = region->tensor;
   /* Without salvage, the first chunk that fails ends the sweep anyway. */
   tfckpt_error cause;
-  tfckpt_status st =
-      sweep->salvage ? tfckpt_sweep_probe(sweep->source, region, work->pass, &cause) : TFCKPT_OK;
+  tfckpt_status st = sweep->salvage
+                         ? tfckpt_sweep_probe(sweep->source, region, NULL, work->pass, &cause)
+                         : TFCKPT_OK;
   if (is_salvageable(sweep, st, false)) return sweep->salvage(sweep->context, index, &cause, err);
   if (st) return tfckpt_error_copy(err, &cause);
 

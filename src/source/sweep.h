@@ -39,10 +39,17 @@ typedef struct tfckpt_sweep {
 
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err);
 
-/* If the region is very large, reads one element of it. A file that only claims to hold so much is
- * found out this way before anything of that size is allocated or planned. */
+/* The regions that a job has taken on trust since its last probe. It starts as {0}. */
+typedef struct tfckpt_claims {
+  uint64_t total, largest_weight;
+  tfckpt_region largest;
+} tfckpt_claims;
+
+/* If the region is very large, reads one element of it. Smaller ones add up in `claims`, if given,
+ * until the largest of them is read. A file that only claims to hold so much is found out this way
+ * before anything of that size is allocated or planned. */
 tfckpt_status tfckpt_sweep_probe(tfckpt_source *source, const tfckpt_region *region,
-                                 tfckpt_pass *pass, tfckpt_error *err);
+                                 tfckpt_claims *claims, tfckpt_pass *pass, tfckpt_error *err);
 
 /* How many chunks a region is cut into. The cut depends on nothing else, not even on threads. */
 uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *region);

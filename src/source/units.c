@@ -30,7 +30,7 @@ static tfckpt_status add_pieces(tfckpt_sink *sink, tfckpt_units *units, const tf
                                 uint64_t most, tfckpt_error *err) {
   const tfckpt_tensor *tensor = unit->tensor;
   tfckpt_region region = {.tensor = tensor, .slice = unit->slice.extents};
-  TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, sink->pass, err));
+  TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, NULL, sink->pass, err));
   tfckpt_extent box[TFCKPT_MAX_RANK];
   int64_t tile[TFCKPT_MAX_RANK] = {0};
   tfckpt_box_of(tensor->rank, tensor->shape, unit->slice.extents, box);

@@ -84,10 +84,11 @@ static tfckpt_status embed_strings(tfckpt_packing *packing, uint64_t total, tfck
  * must fit, with room to spare for its framing. */
 static tfckpt_status check_sizes(const tfckpt_packing *packing, tfckpt_error *err) {
   uint64_t total = INT64_MAX / 2;
+  tfckpt_claims claims = {0};
   for (size_t i = 0; i < packing->units.count; i++) {
     const tfckpt_unit *unit = &packing->units.items[i];
     TFCKPT_TRY(tfckpt_sweep_probe(packing->sink->source, &(tfckpt_region){.tensor = unit->tensor},
-                                  packing->sink->pass, err));
+                                  &claims, packing->sink->pass, err));
     if (!tfckpt_add(total, unit->size, &total))
       return tfckpt_fail(err, TFCKPT_LIMIT, "the tensors are too large for any file");
   }

@@ -1,5 +1,8 @@
 /* What the fuzzers found, each as the smallest input that shows it. */
+#include <stdio.h>
+
 #include "codec/table_builder.h"
+#include "codec/wire.h"
 #include "support.h"
 
 /* A shape of one dimension of 2^60. */
@@ -20,7 +23,7 @@ static tfckpt_bytes finish(tfckpt_table_builder *table) {
   return tfckpt_buffer_bytes(&table->framing);
 }
 
-/* These three once planned a billion slices before reading any. */
+/* A claimed size must be refused before slices are planned or memory is taken for it. */
 static void a_v1_file_that_claims_an_exabyte_is_refused(void **state) {
   (void)state;
   tfckpt_table_builder table = {0};
@@ -30,6 +33,29 @@ static void a_v1_file_that_claims_an_exabyte_is_refused(void **state) {
   tfckpt_source *source;
   assert_ok(tfckpt_open_memory(file.data, file.size, NULL, &source, ERR));
   assert_fails(write_v1(source), TFCKPT_CORRUPT, "the file ends before its values");
+  tfckpt_close(source);
+  tfckpt_table_builder_free(&table);
+}
+
+/* No tensor is large enough to be doubted, but no machine could hold them all. */
+static void modest_claims_that_add_up_are_refused(void **state) {
+  (void)state;
+  tfckpt_table_builder table = {0};
+  tfckpt_table_add(&table, LITERAL(""), LITERAL("\x08\x01\x1a\x02\x08\x01"), 0);
+  for (uint64_t i = 0, size = 64 * TFCKPT_MIB; i < 100000; i++) {
+    char name[16];
+    snprintf(name, sizeof name, "%06d", (int)i);
+    tfckpt_buffer entry = {0};
+    tfckpt_buffer_append(&entry, "\x08\x04\x12\x07\x12\x05\x08\x80\x80\x80\x20", 11);
+    tfckpt_put_number(&entry, 4, i * size);
+    tfckpt_put_number(&entry, 5, size);
+    tfckpt_table_add(&table, tfckpt_text(name), tfckpt_buffer_bytes(&entry), 0);
+    tfckpt_buffer_free(&entry);
+  }
+  tfckpt_bytes data = LITERAL("\1\2\3");
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_memory_bundle(finish(&table), &data, 1, NULL, &source, ERR));
+  assert_fails(write_v1(source), TFCKPT_CORRUPT, "truncated");
   tfckpt_close(source);
   tfckpt_table_builder_free(&table);
 }
@@ -98,6 +124,7 @@ static void no_edits_of_no_tensors_can_be_written(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_v1_file_that_claims_an_exabyte_is_refused),
+      cmocka_unit_test(modest_claims_that_add_up_are_refused),
       cmocka_unit_test(a_v2_index_that_claims_an_exabyte_is_refused),
       cmocka_unit_test(a_constant_that_repeats_to_an_exabyte_is_refused),
       cmocka_unit_test(an_empty_tensor_that_is_listed_twice_is_refused),
