@@ -55,7 +55,10 @@ static void modest_claims_that_add_up_are_refused(void **state) {
   tfckpt_bytes data = LITERAL("\1\2\3");
   tfckpt_source *source;
   assert_ok(tfckpt_open_memory_bundle(finish(&table), &data, 1, NULL, &source, ERR));
-  assert_fails(write_v1(source), TFCKPT_CORRUPT, "truncated");
+  void *written;
+  tfckpt_write_options options = {.format = TFCKPT_FORMAT_SAFETENSORS};
+  assert_fails(tfckpt_write_memory(source, &options, &written, &(size_t){0}, ERR), TFCKPT_CORRUPT,
+               "truncated");
   tfckpt_close(source);
   tfckpt_table_builder_free(&table);
 }
