@@ -121,12 +121,6 @@ static PyObject *contents(PyObject *Py_UNUSED(module), PyObject *args) {
   return tfckpt_py_from_source(source, NULL);
 }
 
-static PyObject *from_description(const void *item, const void *Py_UNUSED(context)) {
-  const tfckpt_summary *description = item;
-  return Py_BuildValue("NN", tfckpt_py_from_bytes(description->name),
-                       tfckpt_py_from_text(description->text));
-}
-
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   tfckpt_source *source;
@@ -135,10 +129,7 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "O&O&", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source) ||
       !TFCKPT_PY_RUN(call, tfckpt_describe(source, &call->run, &descriptions, &count, &call->err)))
     return NULL;
-  PyObject *list =
-      tfckpt_py_list(descriptions, count, sizeof *descriptions, from_description, NULL);
-  tfckpt_free(descriptions);
-  return list;
+  return tfckpt_py_take_summaries(descriptions, count);
 }
 
 TFCKPT_PY_GROUP(federated, TFCKPT_PY_FUNCTION(new_aggregator), TFCKPT_PY_FUNCTION(expect),

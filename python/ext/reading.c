@@ -176,12 +176,6 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *args) {
   return result;
 }
 
-static PyObject *from_summary(const void *item, const void *Py_UNUSED(context)) {
-  const tfckpt_summary *summary = item;
-  return Py_BuildValue("NN", tfckpt_py_from_bytes(summary->name),
-                       tfckpt_py_from_text(summary->text));
-}
-
 static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   tfckpt_source *source;
@@ -193,9 +187,7 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args) {
       !TFCKPT_PY_RUN(
           call, tfckpt_summarize(source, max_entries, &call->run, &summaries, &count, &call->err)))
     return NULL;
-  PyObject *list = tfckpt_py_list(summaries, count, sizeof *summaries, from_summary, NULL);
-  tfckpt_free(summaries);
-  return list;
+  return tfckpt_py_take_summaries(summaries, count);
 }
 
 TFCKPT_PY_GROUP(reading, TFCKPT_PY_FUNCTION(load), TFCKPT_PY_FUNCTION(read_box),

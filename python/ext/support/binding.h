@@ -147,6 +147,8 @@ PyObject *tfckpt_py_from_slice(size_t rank, const tfckpt_extent *slice); /* "0,2
 PyObject *tfckpt_py_list(const void *items, size_t count, size_t size,
                          PyObject *(*convert)(const void *item, const void *context),
                          const void *context);
+/* A list of (name, text). Frees the summaries. */
+PyObject *tfckpt_py_take_summaries(tfckpt_summary *summaries, size_t count);
 
 /* A NumPy array with a copy of `data`; if that is NULL, with numbers yet to be filled in. */
 PyObject *tfckpt_py_array(tfckpt_dtype dtype, size_t rank, const int64_t *shape, const void *data);

@@ -169,6 +169,18 @@ PyObject *tfckpt_py_list(const void *items, size_t count, size_t size,
   return list;
 }
 
+static PyObject *from_summary(const void *item, const void *Py_UNUSED(context)) {
+  const tfckpt_summary *summary = item;
+  return Py_BuildValue("NN", tfckpt_py_from_bytes(summary->name),
+                       tfckpt_py_from_text(summary->text));
+}
+
+PyObject *tfckpt_py_take_summaries(tfckpt_summary *summaries, size_t count) {
+  PyObject *list = tfckpt_py_list(summaries, count, sizeof *summaries, from_summary, NULL);
+  tfckpt_free(summaries);
+  return list;
+}
+
 const tfckpt_tensor *tfckpt_py_lookup(const tfckpt_source *source, PyObject *name) {
   char *data;
   Py_ssize_t size;
