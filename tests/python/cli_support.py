@@ -8,38 +8,7 @@ import struct
 import subprocess
 import termios
 
-import numpy as np
-
-from support import COMMAND, cli_json, tensorflow
-
-
-def save(path, tensors, version=2):
-    """Has TensorFlow write `{name: array}`, where a name may be `(name, shape-and-slice spec)`."""
-    ops = tensorflow().raw_ops
-    names, specs = zip(
-        *(key if isinstance(key, tuple) else (key, "") for key in tensors), strict=True
-    )
-    values = [tensorflow().constant(value) for value in tensors.values()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if version == 2:
-        ops.SaveV2(prefix=str(path), tensor_names=names, shape_and_slices=specs, tensors=values)
-    else:
-        ops.SaveSlices(filename=str(path), tensor_names=names, shapes_and_slices=specs, data=values)
-    return path
-
-
-def save_step(path, step, version=2):
-    """A checkpoint that `step_at` can tell from others."""
-    return save(path, {"step": np.int64(step), "w": np.full(64, step, "f4")}, version)
-
-
-def restore(path):
-    """What TensorFlow reads, as lists."""
-    reader = tensorflow().train.load_checkpoint(str(path))
-    return {
-        name: np.asarray(reader.get_tensor(name)).tolist()
-        for name in reader.get_variable_to_shape_map()
-    }
+from support import COMMAND, cli_json
 
 
 def shown(path, name, *options, **run_options):
@@ -52,20 +21,6 @@ def step_at(path, **run_options):
 
 def names_in(path, *options):
     return [tensor["name"] for tensor in cli_json("ls", path, *options)["tensors"]]
-
-
-def data_file(prefix):
-    return prefix.with_name(prefix.name + ".data-00000-of-00001")
-
-
-def index_file(prefix):
-    return prefix.with_name(prefix.name + ".index")
-
-
-def flip_bit(path, offset):
-    contents = bytearray(path.read_bytes())
-    contents[offset] ^= 1
-    path.write_bytes(contents)
 
 
 def traced(injection, *arguments):

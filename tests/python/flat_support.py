@@ -1,5 +1,8 @@
 """What the tests of safetensors and npz share."""
 
+import io
+import zipfile
+
 import ml_dtypes
 import numpy as np
 
@@ -48,3 +51,12 @@ def assert_same(got, expected):
             assert list(map(type, got[name].flat)) == list(map(type, array.flat)), name
         else:
             assert got[name].tobytes() == array.tobytes(), name
+
+
+def archive(members, method=zipfile.ZIP_STORED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as opened:
+        opened.comment = b"a comment"
+        for name, contents in members.items():
+            opened.writestr(name, contents)
+    return file.getvalue()

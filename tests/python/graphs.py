@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
+import tf_ops
 import tfckpt
 from support import tensorflow
 
@@ -87,11 +88,8 @@ def assert_same(ours, theirs):
         assert ours is theirs
         return
     for one, other in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
-        assert (one.dtype, one.shape) == (other.dtype, other.shape)
-        if one.dtype == object:
-            assert one.tolist() == other.tolist()
-        else:
-            assert one.tobytes() == other.tobytes()
+        assert one.dtype == other.dtype
+        tf_ops.assert_same(one, other)
 
 
 class Model:

@@ -58,6 +58,12 @@ def peak_memory(*argv, **options):
         return int(report.read()) * 1024
 
 
+def bytes_read():
+    """By this process, so far."""
+    with open("/proc/self/io") as counters:
+        return int(counters.readline().split()[1])
+
+
 def corpus_samples(collection):
     """The folders of one collection that have an expected.json; none without a corpus."""
     found = (CORPUS / collection).rglob("expected.json") if CORPUS else ()

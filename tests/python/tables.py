@@ -54,9 +54,14 @@ def _entries(block):
         yield key, block[at - size : at]
 
 
+def index_block(data):
+    """Its offset and size, from the footer."""
+    return _varints(data, len(data) - 48, 4)[2:4]
+
+
 def blocks(data):
     """The offset and size of each data block of an uncompressed table."""
-    _, _, offset, size, _ = _varints(data, len(data) - 48, 4)
+    offset, size = index_block(data)
     return [_varints(handle, 0, 2)[:2] for _, handle in _entries(data[offset : offset + size])]
 
 

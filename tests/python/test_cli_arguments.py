@@ -6,7 +6,8 @@ import shlex
 import numpy as np
 import pytest
 
-from cli_support import names_in, save, save_step
+from checkpoints import save, save_step
+from cli_support import names_in
 from support import COMMAND, cli, cli_json, run
 
 NAMES = ["@x", "a b", "a#1", "b=2", "c1", "it's", "é"]

@@ -4,12 +4,13 @@ import io
 import re
 import shutil
 import tarfile
-import zipfile
 
 import numpy as np
 import pytest
 
-from cli_support import data_file, index_file, names_in, save, save_step, step_at
+from checkpoints import data_file, index_file, save, save_step
+from cli_support import names_in, step_at
+from flat_support import archive
 from support import cli, cli_json, run_python
 
 
@@ -178,14 +179,6 @@ def test_saved_model_without_variables_gives_its_constants(tmp_path, tf):
     assert step_at(tmp_path / "m") == step_at(tmp_path / "m/saved_model.pb") == 8
 
 
-def archive(members):
-    contents = io.BytesIO()
-    with zipfile.ZipFile(contents, "w") as file:
-        for name in members:
-            file.writestr(name, "contents")
-    return contents.getvalue()
-
-
 def tarball(mode):
     contents = io.BytesIO()
     with tarfile.open(fileobj=contents, mode=mode) as file:
@@ -202,7 +195,7 @@ HTML = b"\n\n<!DOCTYPE html>\n<html><body>Sign in</body></html>"
     [
         (LFS, "Git LFS pointer"),
         (HTML, "HTML page"),
-        (archive(["m.index"]), "zip archive"),
+        (archive({"m.index": "contents"}), "zip archive"),
         (tarball("w"), "tar archive"),
         (tarball("w:gz"), "gzip archive"),
         (tarball("w:xz"), "xz archive"),

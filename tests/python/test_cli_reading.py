@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfckpt
-from cli_support import data_file, flip_bit, index_file, names_in, save, shown
+from checkpoints import data_file, flip_bit, index_file, save
+from cli_support import names_in, shown
 from support import COMMAND, cli, cli_json, peak_memory
 
 CUBE = np.arange(12 * 11 * 10).reshape(12, 11, 10)

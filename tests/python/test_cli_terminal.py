@@ -8,7 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from cli_support import data_file, on_terminal, restore, save, traced
+from checkpoints import data_file, restore, save
+from cli_support import on_terminal, traced
 from support import COMMAND, cli, run
 
 HOSTILE = b"a\x1b]0;title\x07\r\n\x7f\xc2\x9b\xff\xe2\x80\xae"

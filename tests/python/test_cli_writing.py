@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from cli_support import data_file, flip_bit, restore, save, save_step, traced
+from checkpoints import data_file, flip_bit, restore, save, save_step
+from cli_support import traced
 from support import COMMAND, cli, cli_json, run, tensorflow
 
 TENSORS = {name: np.arange(256, dtype="f4") + i for i, name in enumerate("abcd")}

@@ -8,34 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfckpt
-from support import COMMAND, ROOT, cli, peak_memory, tensorflow
+from checkpoints import read, save
+from flat_support import assert_same
+from support import COMMAND, ROOT, bytes_read, cli, peak_memory, tensorflow
 
 RANDOM = np.random.default_rng(0)
 
 
 def floats(*shape):
     return RANDOM.normal(size=shape).astype("float32")
-
-
-def save(path, arrays):
-    tensorflow().raw_ops.SaveV2(
-        prefix=str(path),
-        tensor_names=list(arrays),
-        shape_and_slices=[""] * len(arrays),
-        tensors=[tensorflow().constant(array) for array in arrays.values()],
-    )
-    return path
-
-
-def read(path):
-    reader = tensorflow().train.load_checkpoint(str(path))
-    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
-
-
-def assert_same(actual, expected):
-    assert set(actual) == set(expected)
-    for name, array in expected.items():
-        np.testing.assert_array_equal(actual[name], array, strict=True, err_msg=name)
 
 
 @pytest.fixture
@@ -266,11 +247,6 @@ def test_cast_slices_stay_restorable(tmp_path):
 
 
 # ---- Shapes and slices ----
-
-
-def bytes_read():
-    with open("/proc/self/io") as counters:
-        return int(counters.readline().split()[1])
 
 
 def test_an_embedding_goes_from_4_to_7_parts(tmp_path):

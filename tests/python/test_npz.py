@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_numpy
 
 import tfckpt
-from flat_support import NUMPY_DTYPES, arrays_of, assert_same, misfits, random_array
+from flat_support import NUMPY_DTYPES, archive, arrays_of, assert_same, misfits, random_array
 from support import COMMAND, cli, peak_memory, run
 
 each_saver = pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -57,15 +57,6 @@ def numpy_load(contents):
 def npy(array, version=None):
     file = io.BytesIO()
     np.lib.format.write_array(file, array, version)
-    return file.getvalue()
-
-
-def archive(members, method=zipfile.ZIP_STORED):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", method) as opened:
-        opened.comment = b"a comment"
-        for name, contents in members.items():
-            opened.writestr(name, contents)
     return file.getvalue()
 
 

@@ -13,6 +13,7 @@ import pytest
 import servers
 import tf_ops
 import tfckpt
+from checkpoints import data_file, flip_bit
 from support import COMMAND, cli, cli_json, run
 from tf_ops import assert_same
 
@@ -76,9 +77,7 @@ def damage(inputs, tmp_path):
     """A copy with one flipped bit in the tensor that all the processes share."""
     for file in inputs.glob("ck0.*"):
         shutil.copy(file, tmp_path)
-    with (tmp_path / "ck0.data-00000-of-00001").open("r+b") as data:
-        byte = os.pread(data.fileno(), 1, 5_000_000)
-        os.pwrite(data.fileno(), bytes([byte[0] ^ 1]), 5_000_000)
+    flip_bit(data_file(tmp_path / "ck0"), 5_000_000)
     return tmp_path / "ck0"
 
 

@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfckpt
+from support import bytes_read
 
 ARRAYS = {
     "cube": np.arange(6 * 7 * 5, dtype=np.float32).reshape(6, 7, 5),
@@ -141,11 +142,6 @@ def test_basic_indexing_is_numpys(ckpt, name, data):
 )
 def test_extreme_indices(ckpt, key):
     assert_same(ckpt["wide"][key], ARRAYS["wide"][key])
-
-
-def bytes_read():
-    with open("/proc/self/io") as counters:
-        return int(counters.readline().split()[1])
 
 
 def test_steps_read_only_what_they_need_and_large_ones_are_read_in_parts(tmp_path):

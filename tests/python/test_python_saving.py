@@ -11,6 +11,7 @@ import safetensors
 import torch
 
 import tfckpt
+from tf_ops import restore
 
 GRID = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 UNALIGNED = np.frombuffer(b"\0" + GRID.tobytes(), np.float32, offset=1)
@@ -55,13 +56,6 @@ def with_writer(arrays, path):
             writer.add(name, array)
 
 
-def restore(tf, path, name, dtype):
-    """Unlike TensorFlow's reader, its op takes every dtype."""
-    return tf.raw_ops.RestoreV2(
-        prefix=str(path), tensor_names=[name], shape_and_slices=[""], dtypes=[dtype]
-    )[0]
-
-
 @pytest.mark.parametrize("save", [tfckpt.save, with_writer])
 def test_any_layout_and_any_text(tf, tmp_path, save):
     texts = {f"text {name}": value for name, (value, _) in TEXTS.items()}
@@ -94,7 +88,7 @@ def test_tensors_of_other_frameworks(tf, tmp_path, dtype):
     }
     tfckpt.save(tensors, tmp_path / "m")
     for name in tensors:
-        assert restore(tf, tmp_path / "m", name, dtype).numpy().tobytes() == expected.tobytes()
+        assert restore(tmp_path / "m", name, dtype).tobytes() == expected.tobytes()
 
 
 def test_awkward_torch_tensors(tf, tmp_path):
@@ -156,7 +150,7 @@ def test_quantized_dtypes_survive(tf, tmp_path, name):
     tfckpt.save(loaded | derived, tmp_path / "b")
     dtypes = tf.train.load_checkpoint(tmp_path / "b").get_variable_to_dtype_map()
     assert dtypes == {"tensor": dtype, "record": dtype, "part": dtype, "float": tf.float64}
-    assert restore(tf, tmp_path / "b", "part", dtype).numpy().tolist() == [2, 1]
+    assert restore(tmp_path / "b", "part", dtype).tolist() == [2, 1]
 
 
 def test_variants_survive(tf, tmp_path):
@@ -258,7 +252,7 @@ def test_writer_takes_slices_from_a_reused_buffer(tf, tmp_path, format):
                 refused()
         with pytest.raises(FileNotFoundError):
             tfckpt.open(tmp_path / "m")
-    stored = restore(tf, tmp_path / "m", "emb", tf.float32).numpy()
+    stored = restore(tmp_path / "m", "emb", tf.float32)
     assert stored.tolist() == [[i // 2] * 5 for i in range(6)]
     with pytest.raises(ValueError, match="closed"):
         writer.add("late", 1)

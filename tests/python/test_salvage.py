@@ -7,41 +7,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tables
 import tfckpt
+from checkpoints import save_slices
 from support import cli
 
 DATA = ".data-00000-of-00001"
 
 
-def save(tf, path, tensors, specs=None, version=2):
+def save(path, tensors, specs=None, version=2):
     """`tensors` is pairs, so that a name can repeat for its slices."""
     names, data = map(list, zip(*tensors, strict=True))
-    specs = specs or [""] * len(names)
-    if version == 1:
-        tf.raw_ops.SaveSlices(
-            filename=str(path), tensor_names=names, shapes_and_slices=specs, data=data
-        )
-    else:
-        tf.raw_ops.SaveV2(
-            prefix=str(path), tensor_names=names, shape_and_slices=specs, tensors=data
-        )
-    return path
+    return save_slices(path, names, specs or [""] * len(names), data, version)
 
 
 def overwrite(path, offset, data=b"oops"):
     with open(path, "r+b") as file:
         file.seek(offset, os.SEEK_SET if offset >= 0 else os.SEEK_END)
         file.write(data)
-
-
-def index_offset(path):
-    """Where a table's index block starts: the third number of its footer."""
-    numbers, shift = [0], 0
-    for byte in Path(path).read_bytes()[-48:-8]:
-        numbers[-1] |= (byte & 0x7F) << shift
-        shift = shift + 7 if byte & 0x80 else 0
-        numbers += [0] * (shift == 0)
-    return numbers[2]
 
 
 @pytest.fixture
@@ -65,8 +48,8 @@ def firsts(tensors):
 
 
 def test_skipping_and_filling(tf, tmp_path, rescue):
-    model = save(tf, tmp_path / "model", filled("abcd", 1))
-    spare = save(tf, tmp_path / "spare", filled("abcz", 2) + filled("d", 2, size=99))
+    model = save(tmp_path / "model", filled("abcd", 1))
+    spare = save(tmp_path / "spare", filled("abcz", 2) + filled("d", 2, size=99))
     overwrite(f"{model}{DATA}", 500)
     os.truncate(f"{model}{DATA}", 1300)
 
@@ -88,9 +71,9 @@ def test_skipping_and_filling(tf, tmp_path, rescue):
 
 def test_only_damaged_slices_and_holes_are_filled(tf, tmp_path, rescue):
     specs = [f"300 {start},100" for start in (0, 100, 200)]
-    model = save(tf, tmp_path / "model", filled("xxx", 1), specs)
-    spare = save(tf, tmp_path / "spare", filled("xxx", 2), specs)
-    holed = save(tf, tmp_path / "holed", filled("xx", 1), specs[::2])
+    model = save(tmp_path / "model", filled("xxx", 1), specs)
+    spare = save(tmp_path / "spare", filled("xxx", 2), specs)
+    holed = save(tmp_path / "holed", filled("xx", 1), specs[::2])
     overwrite(f"{model}{DATA}", 500)
     assert rescue(holed, "--fill-from", spare)[0]["x"][::100].tolist() == [1, 2, 1]
 
@@ -105,8 +88,8 @@ def test_only_damaged_slices_and_holes_are_filled(tf, tmp_path, rescue):
 
 
 def test_the_halves_of_a_hash_table_share_one_fate(tf, tmp_path, rescue):
-    model = save(tf, tmp_path / "model", [("t-keys", [1, 2]), ("t-values", [1.0, 2.0]), ("w", [0])])
-    spare = save(tf, tmp_path / "spare", [("t-keys", [3, 2, 1]), ("t-values", [30.0, 20.0, 10.0])])
+    model = save(tmp_path / "model", [("t-keys", [1, 2]), ("t-values", [1.0, 2.0]), ("w", [0])])
+    spare = save(tmp_path / "spare", [("t-keys", [3, 2, 1]), ("t-values", [30.0, 20.0, 10.0])])
     overwrite(f"{model}{DATA}", 8)
     tensors, _ = rescue(model, "--fill-from", spare)
     assert dict(zip(tensors["t-keys"], tensors["t-values"], strict=True)) == {1: 10, 2: 20, 3: 30}
@@ -178,7 +161,7 @@ def harm(path, how):
     elif how == "footer zeroed":
         overwrite(path, -48, bytes(48))
     elif how == "index block damaged":
-        overwrite(path, index_offset(path) + 2)
+        overwrite(path, tables.index_block(Path(path).read_bytes())[0] + 2)
     else:
         os.truncate(path, size * 7 // 8)
         if how == "cut, with a hole":
@@ -195,8 +178,8 @@ def test_tables_without_their_index(tf, tmp_path, rescue, version, how):
     random = np.random.default_rng(0)
     names = [random.bytes(1000 if version == 2 else 4).hex() for _ in range(1000)]
     tensors = {name: random.random(500 if version == 1 else 2, np.float32) for name in names}
-    model = save(tf, tmp_path / "model", tensors.items(), version=version)
-    spare = save(tf, tmp_path / "spare", tensors.items())
+    model = save(tmp_path / "model", tensors.items(), version=version)
+    spare = save(tmp_path / "spare", tensors.items())
     harm(model if version == 1 else f"{model}.index", how)
     assert "--skip-damaged" in cli("ls", model, status=2).stderr
     assert "a scan found" in cli("verify", model, status=1).stdout

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+from checkpoints import save_slices
 from support import tensorflow
 
 V1_DTYPES = [
@@ -126,15 +127,9 @@ def _to_tensor(piece):
 
 
 def save(path, pieces, format):
-    ops = tensorflow().raw_ops
     names, specs = [piece.name for piece in pieces], [piece.spec for piece in pieces]
     tensors = [_to_tensor(piece) for piece in pieces]
-    if format == "tf-v2":
-        ops.SaveV2(prefix=str(path), tensor_names=names, shape_and_slices=specs, tensors=tensors)
-    else:
-        ops.SaveSlices(
-            filename=str(path), tensor_names=names, shapes_and_slices=specs, data=tensors
-        )
+    save_slices(path, names, specs, tensors, {"tf-v1": 1, "tf-v2": 2}[format])
 
 
 def restore(path, name, dtype, spec=""):
