@@ -53,6 +53,7 @@ void cli_report_rewrite(const tfckpt_rewrite_options *options, const tfckpt_rewr
   if (json) {
     cli_json_text(json, "path", options->target);
     cli_json_text(json, "kind", kind);
+    cli_json_bool(json, "written", !options->dry_run);
     cli_json_count(json, "bytes", report->size);
     cli_json_count(json, "nodes_before", report->nodes_before);
     cli_json_count(json, "nodes_after", report->nodes_after);

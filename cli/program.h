@@ -17,6 +17,8 @@ void cli_add_operand(cli_call *call, const char *operand);
 void cli_add_given(cli_call *call, cli_given given);
 void cli_call_free(cli_call *call);
 
+/* ---- values.c ---- */
+
 /* Whether `value` is of the option's type. */
 tfckpt_status cli_check_value(const cli_option *option, const char *value, tfckpt_error *err);
 
@@ -40,6 +42,8 @@ char cli_option_letter(const cli_option *option);
 
 /* Fills `call`, whose command is set, from the arguments after the command's name. */
 tfckpt_status cli_parse(cli_call *call, size_t count, char *const *arguments, tfckpt_error *err);
+
+/* ---- guess.c ---- */
 
 /* Finds the known word that a mistyped one most resembles. */
 typedef struct cli_guess {

@@ -12,8 +12,7 @@ static tfckpt_status new_aggregator(cli_call *call, tfckpt_aggregator **out, tfc
                                        .max_groups = cli_count(call, "max-groups", 0)};
   options.sum = cli_list(call, "sum", &options.sum_count);
   options.mean = cli_list(call, "mean", &options.mean_count);
-  if (cli_flag(call, "group-by"))
-    options.group_by = cli_split(call, cli_text(call, "group-by"), &options.group_by_count);
+  options.group_by = cli_split(call, cli_text(call, "group-by"), &options.group_by_count);
   return tfckpt_aggregator_new(&options, out, err);
 }
 
@@ -35,6 +34,7 @@ static void report(cli_call *call, tfckpt_aggregate_counts counts, tfckpt_source
     cli_json_count(&json, "skipped", counts.skipped);
     cli_json_text(&json, "path", written ? cli_text(call, "output") : NULL);
     if (written) cli_json_text(&json, "format", tfckpt_format_name(options->format));
+    cli_json_bool(&json, "written", written && !options->dry_run);
     if (written) cli_json_tensors(&json, written);
     cli_json_end_object(&json);
     return;

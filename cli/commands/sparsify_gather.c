@@ -17,7 +17,7 @@ static void fill_row(cli_row *row, size_t index, void *context) {
 
 static void print_weights(tfckpt_rewrite_report *report) {
   cli_print_table(&(cli_table){
-      {"WEIGHT", ">ROWS", ">KEPT", ">BEFORE", ">AFTER", ">VALUES DROPPED", ">LARGEST DROPPED"},
+      {"weight", ">rows", ">kept", ">before", ">after", ">values dropped", ">largest dropped"},
       report->weight_count,
       fill_row,
       report});

@@ -193,7 +193,7 @@ const cli_command cli_command_stats = {
     .groups = CLI_OPEN | CLI_SELECT | CLI_JSON | CLI_FORCE,
     .options =
         (const cli_option[]){
-            {"html", "FILE", "write the table as a self-contained web page", CLI_TEXT}, {0}},
+            {"html", "DST", "write the table as a self-contained web page", CLI_TEXT}, {0}},
     .examples =
         (const cli_example[]){{"training/", "Find where a NaN is"},
                               {"model.ckpt --html stats.html", "Make a page to sort and share"},

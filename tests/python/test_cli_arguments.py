@@ -71,6 +71,8 @@ def test_examples_run(command, tmp_path):
         ("--json ls a", "the command comes before --json"),
         ("convert a b", "a target follows -o"),
         ("convert a -o -", "cannot write to standard output"),
+        ("freeze a -o -", "cannot write to standard output"),
+        ("stats a --html -", "cannot write to standard output"),
         ("ls a http://me:p@ss@127.0.0.1/m?token=1", "so 'http://127.0.0.1/m' is one too many"),
         ("verify a --part 2/2", "is below N"),
         ("ls", "ls needs PATH"),
