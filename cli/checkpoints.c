@@ -39,13 +39,14 @@ tfckpt_status cli_open(cli_call *call, const char *path, tfckpt_source **out, tf
   return cli_open_with(call, path, &options, out, err);
 }
 
-tfckpt_status cli_open_all(cli_call *call, const char *const *paths, size_t count,
-                           tfckpt_source ***out, tfckpt_error *err) {
-  *out = (tfckpt_source **)cli_allocate(call, count, sizeof(tfckpt_source *));
-  for (size_t i = 0; i < count; i++) {
-    if (cli_interrupted()) return TFCKPT_CANCELLED;
-    CLI_TRY(cli_open(call, paths[i], &(*out)[i], err));
-  }
+tfckpt_status cli_open_all(cli_call *call, cli_opener *open, const char *const *paths,
+                           size_t path_count, cli_sources *out, tfckpt_error *err) {
+  tfckpt_open_options options = cli_open_options(call);
+  tfckpt_source **opened;
+  CLI_TRY(open(paths, path_count, &options, &opened, &out->count, err));
+  out->items = cli_allocate(call, out->count, sizeof(tfckpt_source *));
+  for (size_t i = 0; i < out->count; i++) out->items[i] = cli_keep(call, opened[i]);
+  tfckpt_free(opened);
   return TFCKPT_OK;
 }
 

@@ -52,7 +52,7 @@ typedef enum cli_type {
 
 typedef struct cli_option {
   const char *name;     /* without the dashes */
-  const char *argument; /* its name in the help; NULL for a flag */
+  const char *argument; /* its name in the help, "DST" for a target; NULL for a flag */
   const char *help;
   cli_type type;
 } cli_option;
@@ -158,9 +158,15 @@ tfckpt_status cli_open(cli_call *call, const char *path, tfckpt_source **out, tf
 tfckpt_status cli_open_with(cli_call *call, const char *path, const tfckpt_open_options *options,
                             tfckpt_source **out, tfckpt_error *err);
 
-/* The same for each of `paths`. */
-tfckpt_status cli_open_all(cli_call *call, const char *const *paths, size_t count,
-                           tfckpt_source ***out, tfckpt_error *err);
+typedef struct cli_sources {
+  tfckpt_source **items;
+  size_t count;
+} cli_sources;
+
+/* Opens the inputs of a job, with tfckpt_open_for_merge or the like. */
+typedef __typeof__(tfckpt_open_for_merge) cli_opener;
+tfckpt_status cli_open_all(cli_call *call, cli_opener *open, const char *const *paths,
+                           size_t path_count, cli_sources *out, tfckpt_error *err);
 
 /* The options of CLI_WRITE, with the format settled. The target is cli_text(call, "output"). */
 tfckpt_status cli_write_options(cli_call *call, tfckpt_write_options *out, tfckpt_error *err);

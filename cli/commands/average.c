@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <string.h>
 
 #include "command.h"
 
@@ -20,53 +19,35 @@ static tfckpt_status parse_weights(cli_call *call, tfckpt_average_options *optio
                : cli_refuse(err, "--weights takes numbers such as 1,2,1, not '%s'", text);
 }
 
-static tfckpt_status open_last(cli_call *call, size_t count, tfckpt_source ***out,
-                               tfckpt_error *err) {
+static tfckpt_status open_last(cli_call *call, cli_sources *out, tfckpt_error *err) {
   if (call->operand_count != 1) return cli_refuse(err, "--last takes one training folder");
   tfckpt_open_options options = cli_open_options(call);
+  size_t count = cli_count(call, "last", 0);
   char **paths;
   CLI_TRY(tfckpt_last_checkpoints(call->operands[0], count, &options, &paths, err));
-  tfckpt_status st = cli_open_all(call, (const char *const *)paths, count, out, err);
+  tfckpt_status st =
+      cli_open_all(call, tfckpt_open_for_average, (const char *const *)paths, count, out, err);
   if (!st)
-    cli_note("averaging from %s to %s", tfckpt_source_path((*out)[0]),
-             tfckpt_source_path((*out)[count - 1]));
+    cli_note("averaging from %s to %s", tfckpt_source_path(out->items[0]),
+             tfckpt_source_path(out->items[out->count - 1]));
   tfckpt_free((void *)paths);
   return st;
 }
 
-/* A shell pattern such as ckpt-* names each file of a checkpoint, and some have more than others.
- */
-static tfckpt_status open_named(cli_call *call, tfckpt_source ***out, size_t *count,
-                                tfckpt_error *err) {
-  CLI_TRY(cli_open_all(call, call->operands, call->operand_count, out, err));
-  tfckpt_source **sources = *out;
-  const char **named = (const char **)cli_allocate(call, call->operand_count, sizeof *named);
-  *count = 0;
-  for (size_t i = 0; i < call->operand_count; i++) {
-    const char *path = tfckpt_source_path(sources[i]);
-    size_t same = 0;
-    while (same < *count && strcmp(tfckpt_source_path(sources[same]), path) != 0) same++;
-    if (same < *count && strcmp(named[same], call->operands[i]) != 0) continue;
-    named[*count] = call->operands[i];
-    sources[(*count)++] = sources[i];
-  }
-  if (*count < call->operand_count)
-    cli_note("these %zu paths name %s", call->operand_count,
-             cli_counted(*count, "checkpoint").text);
-  if (*count > 1) return TFCKPT_OK;
+static tfckpt_status open_named(cli_call *call, cli_sources *out, tfckpt_error *err) {
+  CLI_TRY(
+      cli_open_all(call, tfckpt_open_for_average, call->operands, call->operand_count, out, err));
+  if (out->count > 1) return TFCKPT_OK;
   return cli_refuse(err, "name at least two checkpoints, or a training folder and --last N");
 }
 
 static tfckpt_status average(cli_call *call, tfckpt_error *err) {
   tfckpt_average_options options = {.run = &call->run};
+  cli_sources inputs = {0};
+  tfckpt_source *mean;
   CLI_TRY(parse_weights(call, &options, err));
-  size_t count = cli_count(call, "last", 0);
-  tfckpt_source **sources = NULL, *mean;
-  if (cli_flag(call, "last"))
-    CLI_TRY(open_last(call, count, &sources, err));
-  else
-    CLI_TRY(open_named(call, &sources, &count, err));
-  CLI_TRY(tfckpt_average(sources, count, &options, &mean, err));
+  CLI_TRY((cli_flag(call, "last") ? open_last : open_named)(call, &inputs, err));
+  CLI_TRY(tfckpt_average(inputs.items, inputs.count, &options, &mean, err));
   return cli_write(call, cli_keep(call, mean), err);
 }
 

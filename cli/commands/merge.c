@@ -8,31 +8,20 @@ static bool has_edits(const cli_call *call) {
   return false;
 }
 
-static tfckpt_status open_inputs(cli_call *call, tfckpt_source ***out, size_t *count,
-                                 tfckpt_error *err) {
-  tfckpt_open_options options = cli_open_options(call);
-  tfckpt_source **opened;
-  CLI_TRY(
-      tfckpt_open_for_merge(call->operands, call->operand_count, &options, &opened, count, err));
-  *out = cli_allocate(call, *count, sizeof(tfckpt_source *));
-  for (size_t i = 0; i < *count; i++) (*out)[i] = cli_keep(call, opened[i]);
-  tfckpt_free(opened);
-  return TFCKPT_OK;
-}
-
 static tfckpt_status merge(cli_call *call, tfckpt_error *err) {
   bool move = cli_flag(call, "move");
   if (move && has_edits(call))
     return cli_refuse(err, "--move keeps the data files as they are, so it takes no edits");
-  tfckpt_source **sources, *all;
-  size_t count;
-  CLI_TRY(open_inputs(call, &sources, &count, err));
-  CLI_TRY(tfckpt_union(sources, count, &all, err));
+  cli_sources inputs;
+  tfckpt_source *all;
+  CLI_TRY(
+      cli_open_all(call, tfckpt_open_for_merge, call->operands, call->operand_count, &inputs, err));
+  CLI_TRY(tfckpt_union(inputs.items, inputs.count, &all, err));
   cli_keep(call, all);
   if (!move) return cli_write(call, all, err);
   tfckpt_write_options options;
   CLI_TRY(cli_write_options(call, &options, err));
-  CLI_TRY(tfckpt_merge_move(sources, count, cli_text(call, "output"), &options, err));
+  CLI_TRY(tfckpt_merge_move(inputs.items, inputs.count, cli_text(call, "output"), &options, err));
   cli_report_written(call, all, &options);
   return TFCKPT_OK;
 }

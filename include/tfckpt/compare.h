@@ -109,6 +109,14 @@ TFCKPT_API tfckpt_status tfckpt_average(tfckpt_source *const *sources, size_t co
                                         const tfckpt_average_options *options, tfckpt_source **out,
                                         tfckpt_error *err);
 
+/* Opens the inputs of an average. Paths that lead to one checkpoint, such as its files, are one
+ * input; a path that is repeated to the letter counts each time. Close each of `*out`, then free it
+ * with tfckpt_free. */
+TFCKPT_API tfckpt_status tfckpt_open_for_average(const char *const *paths, size_t path_count,
+                                                 const tfckpt_open_options *options,
+                                                 tfckpt_source ***out, size_t *count,
+                                                 tfckpt_error *err);
+
 /* The newest `count` of tfckpt_list_checkpoints, oldest first; an error if there are fewer. Free
  * `*paths` with tfckpt_free. */
 TFCKPT_API tfckpt_status tfckpt_last_checkpoints(const char *folder, size_t count,

@@ -125,10 +125,6 @@ static PyObject *mean(PyObject *Py_UNUSED(module), PyObject *args) {
   return tfckpt_py_from_source(view, handles);
 }
 
-static PyObject *from_path(const void *item, const void *Py_UNUSED(context)) {
-  return PyUnicode_DecodeFSDefault(*(char *const *)item);
-}
-
 static PyObject *last_checkpoints(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   PyObject *folder_object, *options_object;
@@ -143,10 +139,13 @@ static PyObject *last_checkpoints(PyObject *Py_UNUSED(module), PyObject *args) {
       !TFCKPT_PY_RUN(call,
                      tfckpt_last_checkpoints(folder, (size_t)count, &options, &paths, &call->err)))
     return NULL;
-  PyObject *list = tfckpt_py_list((void *)paths, (size_t)count, sizeof *paths, from_path, NULL);
-  tfckpt_free((void *)paths);
-  return list;
+  return tfckpt_py_take_paths(paths, (size_t)count);
+}
+
+static PyObject *open_for_average(PyObject *Py_UNUSED(module), PyObject *args) {
+  return tfckpt_py_open_all(args, tfckpt_open_for_average);
 }
 
 TFCKPT_PY_GROUP(comparing, TFCKPT_PY_FUNCTION(stats), TFCKPT_PY_FUNCTION(diff),
-                TFCKPT_PY_FUNCTION(mean), TFCKPT_PY_FUNCTION(last_checkpoints));
+                TFCKPT_PY_FUNCTION(mean), TFCKPT_PY_FUNCTION(last_checkpoints),
+                TFCKPT_PY_FUNCTION(open_for_average));

@@ -5,11 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ._checkpoint import AnySource, as_source, as_sources
-from ._convert import Change, Output
+from ._checkpoint import AnySource, as_source
+from ._convert import Change, Output, open_inputs
 from ._errors import InvalidArgumentError
 from ._native import comparing
-from ._options import FileSystem, Path, Patterns, Progress, new_call, open_options, selection
+from ._options import (
+    FileSystem,
+    Path,
+    Patterns,
+    Progress,
+    new_call,
+    open_options,
+    positive,
+    selection,
+)
 
 Index: TypeAlias = tuple[int, ...]
 
@@ -144,7 +153,8 @@ def diff(
     Numbers agree if `|a - b| <= atol + rtol * |b|`, and NaN agrees with NaN.
     """
     call = new_call(threads, progress)
-    first, second = as_sources([a, b], call, open_options(verify, filesystem=filesystem))
+    opening = open_options(verify, filesystem=filesystem)
+    first, second = as_source(a, call, opening), as_source(b, call, opening)
     only_in_a, only_in_b, different, equal, close = comparing.diff(
         call, first, second, rtol, atol, selection(include, exclude)
     )
@@ -166,18 +176,20 @@ def average(
     """Writes the mean of checkpoints, or with `last`, of the newest in a training folder.
 
     Floats are summed in float64 and rounded once to their own dtype; other tensors come from the
-    last input. It takes the keywords of `convert`, whose edits apply to the mean.
+    last input. Several files of one checkpoint, as a glob gives, are one input. It takes the
+    keywords of `convert`, whose edits apply to the mean.
     """
     call = new_call(threads, progress)
     output = Output(call, dst, options)
     opening = open_options(verify, salvage=output.salvage, filesystem=filesystem)
     if isinstance(srcs, (str, os.PathLike)):
-        if last is None or last < 1:
-            raise InvalidArgumentError("give a list of checkpoints, or a folder and last=1 or more")
-        srcs = comparing.last_checkpoints(call, srcs, last, opening)
+        if last is None:
+            raise InvalidArgumentError("give a list of checkpoints, or a folder and last=N")
+        srcs = comparing.last_checkpoints(call, srcs, positive("last", last), opening)
     elif last is not None:
         raise InvalidArgumentError("last= takes one training folder")
     given = () if weights is None else tuple(weights)
     if weights is not None and not given:
         raise InvalidArgumentError("weights is empty; None weighs all alike")
-    return output.write(comparing.mean(call, tuple(as_sources(srcs, call, opening)), given))
+    inputs = open_inputs(srcs, call, opening, comparing.open_for_average)
+    return output.write(comparing.mean(call, inputs, given))

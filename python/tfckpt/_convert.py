@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +11,7 @@ from ._checkpoint import AnySource, as_source, listed
 from ._edits import FORMS, arguments
 from ._errors import InvalidArgumentError
 from ._native import editing, sources, writing
-from ._options import FileSystem, Path, Progress, new_call, open_options, write_options
+from ._options import FileSystem, OpenOptions, Path, Progress, new_call, open_options, write_options
 
 if TYPE_CHECKING:
     from ._native import Call, Source
@@ -47,6 +47,22 @@ class Output:
         return None if plan is None else list(map(Change._make, plan))
 
 
+def open_inputs(
+    srcs: Iterable[AnySource],
+    call: Call,
+    options: OpenOptions,
+    open_paths: Callable[[Call, list[bytes], OpenOptions], list[Source]],
+) -> tuple[Source, ...]:
+    """Paths are opened together, since several may be one checkpoint, and one may be several."""
+    inputs: list[Source] = []
+    for are_paths, group in groupby(listed(srcs), lambda src: isinstance(src, str | os.PathLike)):
+        if are_paths:
+            inputs += open_paths(call, list(map(os.fsencode, group)), options)
+        else:
+            inputs += (as_source(src, call, options) for src in group)
+    return tuple(inputs)
+
+
 def convert(
     src: AnySource,
     dst: Path,
@@ -57,10 +73,11 @@ def convert(
     progress: Progress | None = None,
     **options: Any,
 ) -> list[Change] | None:
-    """Streams a checkpoint to `dst`, in any format and with any edits, in bounded memory.
+    """Streams a checkpoint to `dst`, in any format and with any edits.
 
-    It takes the keywords of `save`, and each edit of the command, with `_` for `-`. An edit takes
-    the command's text, a list of those, or a mapping (or list of pairs) from patterns to values:
+    It takes the keywords of `save` but `metadata`, and each edit of the command, with `_` for `-`.
+    An edit takes the command's text, a list of those, or a mapping (or list of pairs) from patterns
+    to values:
 
         include="^encoder/", exclude=["a", "b"], drop_optimizer=True, rename={"^model/": ""},
         cast="bfloat16", cast={"kernel": np.float16}, transpose={"conv": (3, 2, 0, 1)},
@@ -100,13 +117,8 @@ def merge(
     if move and output.edited:
         raise InvalidArgumentError("move=True keeps the data files as they are, so takes no edits")
     opening = open_options(verify, salvage=output.salvage, filesystem=filesystem)
-    inputs: list[Source] = []
-    for are_paths, group in groupby(listed(srcs), lambda src: isinstance(src, str | os.PathLike)):
-        if are_paths:
-            inputs += sources.open_for_merge(call, list(map(os.fsencode, group)), opening)
-        else:
-            inputs += (as_source(src, call, opening) for src in group)
+    inputs = open_inputs(srcs, call, opening, sources.open_for_merge)
     if not move:
-        return output.write(sources.unite(call, tuple(inputs)))
+        return output.write(sources.unite(call, inputs))
     writing.merge_move(call, inputs, dst, output.options)
     return None

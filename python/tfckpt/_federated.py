@@ -6,21 +6,24 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from ._checkpoint import AnySource, as_source
+from ._checkpoint import AnySource, as_source, listed
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
 from ._native import federated, reading, writing
 from ._options import (
     FileSystem,
+    Names,
     NativeWriteOptions,
     OpenOptions,
     Path,
     Patterns,
     Progress,
     WriteOptions,
+    name_list,
     new_call,
     open_options,
     pattern_list,
+    positive,
     selection,
     write_options,
 )
@@ -38,17 +41,13 @@ class Counts(NamedTuple):
     """The bad reports. Why each was bad is logged."""
 
 
-def _positive(name: str, value: int) -> int:
-    if not 0 < value < 2**63:
-        raise InvalidArgumentError(f"{name} must be at least 1, not {value}")
-    return value
-
-
 def _as_report(report: AnySource, call: Call) -> str | bytes | Source:
     """Paths and contents are left for the library to open, so that a bad one can be skipped."""
     if isinstance(report, str | os.PathLike):
         return os.fsdecode(report)
-    return as_source(report, call) if isinstance(report, Mapping) else bytes(memoryview(report))
+    if isinstance(report, bytes | bytearray | memoryview):
+        return bytes(report)
+    return as_source(report, call)
 
 
 class Aggregator:
@@ -79,7 +78,7 @@ class Aggregator:
         sum: Patterns = None,
         mean: Patterns = None,
         weight: str | None = None,
-        group_by: str | Iterable[str] | None = None,
+        group_by: Names = None,
         *,
         include: Patterns = None,
         exclude: Patterns = None,
@@ -90,19 +89,17 @@ class Aggregator:
         max_groups: int | None = None,
         threads: int | None = None,
     ) -> None:
-        if isinstance(group_by, str):
-            group_by = [key.strip() for key in group_by.split(",")]
         self._threads = threads
         self._options = (
             pattern_list(sum),
             pattern_list(mean),
             weight,
-            list(group_by or ()),
+            name_list(group_by),
             selection(include, exclude),
             wide,
-            _positive("min_clients", min_clients),
+            positive("min_clients", min_clients, 2**63),
             "" if max_report_size is None else str(max_report_size),
-            0 if max_groups is None else _positive("max_groups", max_groups),
+            positive("max_groups", max_groups, 2**63),
         )
         call = new_call(threads)
         self._handle = federated.new_aggregator(call, *self._options)
@@ -149,16 +146,14 @@ class Aggregator:
 
     def _add_all(
         self,
-        reports: AnySource | Iterable[AnySource],
+        reports: Any,
         skip_bad: bool,
         options: OpenOptions,
         progress: Progress | None,
         target: tuple[Path, bool, NativeWriteOptions] | None,
     ) -> Counts:
         call, before = new_call(self._threads, progress), self.clients
-        one = isinstance(reports, str | os.PathLike | bytes | bytearray | memoryview | Mapping)
-        given: Iterable[Any] = [reports] if one else reports  # type: ignore[assignment]
-        items = tuple(_as_report(report, call) for report in given)
+        items = tuple(_as_report(report, call) for report in listed(reports))
         try:
             return Counts(*federated.add_all(call, self._handle, items, skip_bad, options, target))
         except Exception as error:

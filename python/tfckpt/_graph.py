@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypedDict, Unpack
 
 from ._checkpoint import AnySource, as_source
-from ._errors import InvalidArgumentError, WrongTypeError
+from ._errors import InvalidArgumentError
 from ._native import graph as native
-from ._options import FileSystem, Path, Patterns, Progress, new_call, open_options, selection
+from ._options import (
+    FileSystem,
+    Names,
+    Path,
+    Patterns,
+    Progress,
+    check_keywords,
+    name_list,
+    new_call,
+    open_options,
+    selection,
+)
 
 if TYPE_CHECKING:
     from ._dtypes import Array
@@ -23,7 +33,6 @@ class Message(Protocol):
 
 
 Graph: TypeAlias = Path | bytes | bytearray | memoryview | Message
-Names: TypeAlias = str | Iterable[str] | None
 
 
 class RewriteOptions(TypedDict, total=False):
@@ -83,17 +92,10 @@ class Rewrite:
         return self.graph
 
 
-def _names(names: Names) -> list[str]:
-    if isinstance(names, str):
-        return [name.strip() for name in names.split(",") if name.strip()]
-    return list(names or ())
-
-
 def _rewrite_options(
     graph: Graph, dst: Path | None, options: RewriteOptions
 ) -> tuple[Call, tuple[object, ...]]:
-    for unknown in options.keys() - RewriteOptions.__optional_keys__:
-        raise WrongTypeError(f"unexpected keyword argument {unknown!r}")
+    check_keywords(options, RewriteOptions.__optional_keys__)
     if isinstance(graph, (bytearray, memoryview)):
         graph = bytes(graph)
     elif hasattr(graph, "SerializeToString"):
@@ -105,8 +107,8 @@ def _rewrite_options(
         graph,
         dst,
         None if checkpoint is None else as_source(checkpoint, call, opening),
-        _names(options.get("outputs")),
-        _names(options.get("tags")),
+        name_list(options.get("outputs")),
+        name_list(options.get("tags")),
         options.get("overwrite", False),
         options.get("dry_run", False),
         options.get("clear_devices", False),
@@ -164,7 +166,7 @@ def sparsify_gather(
     if max_density == 0:
         raise InvalidArgumentError("max_density must be above 0")
     call, rewrite = _rewrite_options(graph, dst, options)
-    how = (_names(inputs), group_init_node, threshold, max_density, range_check)
+    how = (name_list(inputs), group_init_node, threshold, max_density, range_check)
     return _result(native.sparsify_gather(call, rewrite, *how, selection(include, exclude)))
 
 

@@ -20,6 +20,7 @@ FileSystem: TypeAlias = Any  # one of fsspec's, or None
 Part: TypeAlias = tuple[int, int] | str | None
 Pattern: TypeAlias = str | re.Pattern[str]
 Patterns: TypeAlias = Pattern | Iterable[Pattern] | None
+Names: TypeAlias = str | Iterable[str] | None
 
 OpenOptions: TypeAlias = tuple[bool, bool, bool, FileSystem]
 NativeWriteOptions: TypeAlias = tuple[
@@ -43,18 +44,25 @@ class WriteOptions(TypedDict, total=False):
     part: Part
 
 
-def _count(name: str, value: int | None) -> int:
-    """The library takes 0 for "not given"."""
-    if value is not None and not 0 < operator.index(value) < 2**31:
-        raise InvalidArgumentError(f"{name} must be a positive number or None, not {value}")
-    return value or 0
+def positive(name: str, value: int | None, limit: int = 2**31) -> int:
+    """A count; for None, the 0 that the library takes for "not given"."""
+    if value is None:
+        return 0
+    if not hasattr(value, "__index__") or not 0 < value < limit:
+        raise InvalidArgumentError(f"{name} must be a whole number, at least 1, not {value!r}")
+    return operator.index(value)
+
+
+def check_keywords(given: Mapping[str, Any], known: frozenset[str]) -> None:
+    for unknown in given.keys() - known:
+        raise WrongTypeError(f"unexpected keyword argument {unknown!r}")
 
 
 def new_call(threads: int | None = None, progress: Progress | None = None) -> Call:
     """The state of one call into the library. Make one for each; threads cannot share it."""
     if progress is not None and not callable(progress):
         raise WrongTypeError(f"progress is a function of (done, total), not {progress!r}")
-    return _native.new_call(_count("threads", threads) if threads else 0, progress)
+    return _native.new_call(positive("threads", threads) if threads else 0, progress)
 
 
 def open_options(
@@ -71,19 +79,25 @@ def part_text(part: Part) -> str | None:
 
 def write_options(options: Mapping[str, Any]) -> NativeWriteOptions:
     """Takes keywords of WriteOptions, and refuses any other."""
-    for unknown in options.keys() - WriteOptions.__optional_keys__:
-        raise WrongTypeError(f"unexpected keyword argument {unknown!r}")
+    check_keywords(options, WriteOptions.__optional_keys__)
     size = options.get("max_shard_size")
     return (
         options.get("format"),
         options.get("overwrite", False),
         options.get("dry_run", False),
         options.get("set_latest", False),
-        _count("shards", options.get("shards")),
+        positive("shards", options.get("shards")),
         None if size is None else str(size),
         options.get("layout"),
         part_text(options.get("part")),
     )
+
+
+def name_list(names: Names) -> list[str]:
+    """From a list, or from "a,b"."""
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",") if name.strip()]
+    return list(names or ())
 
 
 def pattern_text(pattern: Pattern) -> str:
@@ -99,7 +113,7 @@ def pattern_text(pattern: Pattern) -> str:
 def pattern_list(patterns: Patterns) -> list[str]:
     if patterns is None:
         return []
-    if isinstance(patterns, str) or not isinstance(patterns, Iterable):
+    if isinstance(patterns, str | bytes) or not isinstance(patterns, Iterable):
         return [pattern_text(patterns)]
     return [pattern_text(pattern) for pattern in patterns]
 

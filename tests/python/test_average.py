@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import servers
 import tfckpt
 from support import COMMAND, cli, peak_memory
 from test_cast import FLOATS, SMALL, bits, every_value, round_exactly
@@ -141,4 +142,19 @@ def test_the_files_of_one_checkpoint_count_once(tmp_path):
     tfckpt.save({"v": 0.0, "w": 0.0}, tmp_path / "ckpt-1", shards=2)
     tfckpt.save({"v": 1.0, "w": 1.0}, tmp_path / "ckpt-2")
     cli("average", *tmp_path.glob("ckpt-*"), "-o", tmp_path / "mean")
-    assert tfckpt.load(tmp_path / "mean") == {"v": 0.5, "w": 0.5}
+    tfckpt.average(tmp_path.glob("ckpt-*"), tmp_path / "again")
+    assert tfckpt.load(tmp_path / "mean") == tfckpt.load(tmp_path / "again") == {"v": 0.5, "w": 0.5}
+
+
+def test_addresses_that_differ_only_in_their_queries_all_count(tmp_path):
+    def serve_by_query(request):
+        path, _, query = request.path.partition("?id=")
+        request.path = f"/{query}.npz" if path == "/download" else path
+
+    for value in 0, 1, 5:
+        tfckpt.save({"w": float(value)}, tmp_path / f"{value}.npz")
+    with servers.Server(tmp_path) as server:
+        server.misbehave = serve_by_query
+        inputs = [f"{server.url}/download?id={value}" for value in (0, 1)] + [tmp_path / "5.npz"]
+        cli("average", *inputs, "-o", tmp_path / "mean", env=server.environment)
+    assert tfckpt.load(tmp_path / "mean") == {"w": 2}

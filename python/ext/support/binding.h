@@ -60,6 +60,10 @@ void *tfckpt_py_unwrap(const tfckpt_py_kind *kind, PyObject *object);
 PyObject *tfckpt_py_from_source(tfckpt_source *source, PyObject *owner);
 int tfckpt_py_to_source(PyObject *object, void *source); /* for "O&": tfckpt_source * */
 
+/* All of a binding for tfckpt_open_for_merge or the like. `args` are a call, a list of paths as
+ * bytes, and open options; the result is a list of sources. */
+PyObject *tfckpt_py_open_all(PyObject *args, __typeof__(tfckpt_open_for_merge) *open);
+
 /* ---- Calls ---- */
 
 /* One call from Python, on one thread. `run` carries `threads=` and `progress=`, answers Ctrl-C,
@@ -147,6 +151,8 @@ PyObject *tfckpt_py_from_slice(size_t rank, const tfckpt_extent *slice); /* "0,2
 PyObject *tfckpt_py_list(const void *items, size_t count, size_t size,
                          PyObject *(*convert)(const void *item, const void *context),
                          const void *context);
+/* A list of str. Frees the paths. */
+PyObject *tfckpt_py_take_paths(char **paths, size_t count);
 /* A list of (name, text). Frees the summaries. */
 PyObject *tfckpt_py_take_summaries(tfckpt_summary *summaries, size_t count);
 

@@ -169,6 +169,16 @@ PyObject *tfckpt_py_list(const void *items, size_t count, size_t size,
   return list;
 }
 
+static PyObject *from_path(const void *item, const void *Py_UNUSED(context)) {
+  return PyUnicode_DecodeFSDefault(*(char *const *)item);
+}
+
+PyObject *tfckpt_py_take_paths(char **paths, size_t count) {
+  PyObject *list = tfckpt_py_list((void *)paths, count, sizeof *paths, from_path, NULL);
+  tfckpt_free((void *)paths);
+  return list;
+}
+
 static PyObject *from_summary(const void *item, const void *Py_UNUSED(context)) {
   const tfckpt_summary *summary = item;
   return Py_BuildValue("NN", tfckpt_py_from_bytes(summary->name),

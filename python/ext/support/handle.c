@@ -83,3 +83,25 @@ PyObject *tfckpt_py_from_source(tfckpt_source *source, PyObject *owner) {
 int tfckpt_py_to_source(PyObject *object, void *source) {
   return (*(tfckpt_source **)source = tfckpt_py_unwrap(&SOURCE, object)) != NULL;
 }
+
+static PyObject *from_retained(const void *source, const void *Py_UNUSED(context)) {
+  return tfckpt_py_from_source(tfckpt_retain(*(tfckpt_source *const *)source), NULL);
+}
+
+PyObject *tfckpt_py_open_all(PyObject *args, __typeof__(tfckpt_open_for_merge) *open) {
+  tfckpt_py_call *call;
+  PyObject *encoded_paths, *options_object;
+  const char **paths;
+  tfckpt_open_options options;
+  tfckpt_source **opened;
+  size_t path_count, count;
+  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &encoded_paths, &options_object) ||
+      !(paths = tfckpt_py_texts(call, encoded_paths, &path_count)) ||
+      !tfckpt_py_open_options(call, options_object, &options) ||
+      !TFCKPT_PY_RUN(call, open(paths, path_count, &options, &opened, &count, &call->err)))
+    return NULL;
+  PyObject *list = tfckpt_py_list(opened, count, sizeof(tfckpt_source *), from_retained, NULL);
+  for (size_t i = 0; i < count; i++) tfckpt_close(opened[i]);
+  tfckpt_free(opened);
+  return list;
+}

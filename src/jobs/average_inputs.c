@@ -1,0 +1,56 @@
+/* Opening the inputs of an average, so that none counts twice by accident. */
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vector.h"
+#include "base/watch.h"
+#include "tfckpt/compare.h"
+
+typedef struct inputs {
+  TFCKPT_VECTOR(tfckpt_source *) sources;
+  tfckpt_map seen; /* from an identity to the first path that had it */
+  tfckpt_arena arena;
+} inputs;
+
+/* A source's path leaves out the query of a web address, which may be what picks the file. */
+static const char *identity_of(tfckpt_arena *arena, const tfckpt_source *source, const char *path) {
+  const char *scheme_end = strstr(path, "://"),
+             *query = scheme_end ? strchr(scheme_end, '?') : NULL;
+  return tfckpt_arena_printf(arena, "%s%s", tfckpt_source_path(source), query ? query : "");
+}
+
+static tfckpt_status add_input(inputs *all, const char *const *paths, size_t index,
+                               const tfckpt_open_options *options, tfckpt_error *err) {
+  tfckpt_source *source;
+  TFCKPT_TRY(tfckpt_watch_poll(err));
+  TFCKPT_TRY(tfckpt_open(paths[index], options, &source, err));
+  const char *identity = identity_of(&all->arena, source, paths[index]);
+  const size_t *first =
+      identity ? tfckpt_map_insert(&all->seen, tfckpt_text(identity), index) : NULL;
+  bool counts = first && !strcmp(paths[*first], paths[index]);
+  if (counts && TFCKPT_PUSH(&all->sources, source)) return TFCKPT_OK;
+  tfckpt_close(source);
+  return first && !counts ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
+tfckpt_status tfckpt_open_for_average(const char *const *paths, size_t path_count,
+                                      const tfckpt_open_options *options, tfckpt_source ***out,
+                                      size_t *count, tfckpt_error *err) {
+  const tfckpt_run *run = options ? options->run : NULL;
+  inputs all = {0};
+  tfckpt_watch watch;
+  tfckpt_watch_init(&watch, run);
+  tfckpt_watch *outer = tfckpt_watch_enter(&watch);
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < path_count; i++) st = add_input(&all, paths, i, options, err);
+  tfckpt_watch_leave(outer);
+  tfckpt_map_free(&all.seen);
+  tfckpt_arena_free(&all.arena);
+  while (st && all.sources.count) tfckpt_close(all.sources.items[--all.sources.count]);
+  if (st) free(all.sources.items);
+  *out = st ? NULL : all.sources.items;
+  *count = all.sources.count;
+  if (!st && *count < path_count)
+    tfckpt_note(run, "these %zu paths name %zu checkpoint%s", path_count, *count,
+                tfckpt_plural(*count));
+  return st;
+}
