@@ -82,12 +82,14 @@ static PyObject *sparsify_gather(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *read_variable(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   tfckpt_source *source;
+  PyObject *name;
   const char *node, *spec;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   int64_t lengths[TFCKPT_MAX_RANK];
   tfckpt_array array;
-  if (!PyArg_ParseTuple(args, "O&O&sz", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source,
-                        &node, &spec) ||
+  if (!PyArg_ParseTuple(args, "O&O&Oz", tfckpt_py_to_call, &call, tfckpt_py_to_source, &source,
+                        &name, &spec) ||
+      !(node = tfckpt_py_text(call, name)) ||
       !TFCKPT_PY_RUN(call, tfckpt_read_variable(source, node, spec, box, &array, &call->err)))
     return NULL;
   tfckpt_py_lengths(array.tensor->rank, array.tensor->shape, box, lengths);

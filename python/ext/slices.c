@@ -72,19 +72,20 @@ static PyObject *register_tag(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *register_data(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   shaped_set *shaped;
-  const char *text, *tag;
-  PyObject *name, *data;
+  const char *text;
+  PyObject *tag, *data;
   tfckpt_input input;
-  if (!PyArg_ParseTuple(args, "O&O&ssOO", tfckpt_py_to_call, &call, to_set, &shaped, &text, &tag,
-                        &name, &data) ||
-      !tfckpt_py_input(call, name, data, &input) ||
+  if (!PyArg_ParseTuple(args, "O&O&sOO", tfckpt_py_to_call, &call, to_set, &shaped, &text, &tag,
+                        &data) ||
+      !tfckpt_py_input(call, tag, data, &input) ||
       !tfckpt_py_input_slice(call, shaped->rank, shaped->shape, text, &input))
     return NULL;
   if (input.dtype != shaped->dtype || input.strides || input.big_endian)
     return tfckpt_py_fail("WrongTypeError", "the set holds %s, not %s",
                           tfckpt_dtype_describe(shaped->dtype)->name,
                           tfckpt_dtype_describe(input.dtype)->name);
-  return add_to(shaped, input.slice, tag, input.data);
+  const char *tag_text = tfckpt_py_text(call, tag);
+  return tag_text ? add_to(shaped, input.slice, tag_text, input.data) : NULL;
 }
 
 static PyObject *from_tagged(const void *item, const void *shaped) {

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._errors import UnsupportedError, WrongTypeError
+from ._errors import InvalidArgumentError, UnsupportedError, WrongTypeError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -80,3 +80,24 @@ def spell_dtype(dtype: Any) -> str:
     if name is None:
         raise WrongTypeError(f"{dtype!r} is not a dtype that a checkpoint can hold")
     return name
+
+
+def _keeps_values(given: Array, converted: Array, name: str) -> Any:
+    if "int" in name or name == "bool":
+        return converted == given
+    if name == "float4_e2m1fn":  # it has no infinity, so what would round past 6 stops there
+        return np.abs(given) < 7
+    return np.isfinite(converted) == np.isfinite(given)
+
+
+def as_dtype(array: Array, name: str) -> Array:
+    """Converts values, which for a float dtype may round them; any other change is an error."""
+    dtype = numpy_dtype(name)
+    is_text, is_complex = array.dtype.kind in "OSUT", array.dtype.kind == "c"
+    if is_text != dtype.hasobject or (is_complex and dtype.kind != "c"):
+        raise WrongTypeError(f"{name} cannot hold values of dtype {array.dtype}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype, order="C", copy=False)
+        if not (is_text or converted is array or np.all(_keeps_values(array, converted, name))):
+            raise InvalidArgumentError(f"the values do not fit in {name}")
+    return converted

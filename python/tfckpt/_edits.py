@@ -8,7 +8,7 @@ from typing import Any
 from ._dtypes import spell_dtype
 from ._errors import InvalidArgumentError, WrongTypeError
 from ._native import editing
-from ._options import pattern_text
+from ._options import pattern_list, pattern_text, selection
 
 # For each keyword, the form of its argument, such as "RE=N[:AXIS]"; None for a flag.
 FORMS = {name.replace("-", "_"): form for name, form in editing.kinds()}
@@ -22,10 +22,9 @@ def _without_equals(pattern: str) -> str:
 
 
 def _value_text(form: str, value: Any) -> str:
-    if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, re.Pattern):
-        return pattern_text(value)
+    """What follows the `=` of a form."""
+    if isinstance(value, str):
+        return value
     if "DTYPE" in form:
         return spell_dtype(value)
     if isinstance(value, list | tuple):
@@ -36,8 +35,12 @@ def _value_text(form: str, value: Any) -> str:
 
 
 def _item_text(form: str, item: Any) -> str:
-    if "=" not in form or not isinstance(item, list | tuple):
-        return _value_text(form, item)
+    if isinstance(item, str):
+        return item
+    if isinstance(item, re.Pattern):
+        return _without_equals(pattern_text(item))
+    if not isinstance(item, list | tuple):
+        return _value_text(form, item) if "DTYPE" in form else pattern_text(item)
     if len(item) != 2:
         raise InvalidArgumentError(f"expected a pattern and a value for {form}, not {item!r}")
     pattern = _without_equals(pattern_text(item[0]))
@@ -53,14 +56,13 @@ def arguments(keyword: str, value: Any) -> Iterator[str | None]:
         if value is not True:
             raise WrongTypeError(f"{keyword} is True or False, not {value!r}")
         yield None
-        return
-    if isinstance(value, Mapping):
-        items = list(value.items())
+    elif form == "PATH":
+        if not isinstance(value, str | os.PathLike):
+            raise WrongTypeError(f"{keyword} is a path, not {type(value).__name__}")
+        yield os.fspath(value)
+    elif form == "RE":
+        yield from pattern_list(value) if keyword != "include" else selection(value, None)[0]
     else:
-        items = (
-            list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-        )
-    if keyword == "include" and not items:
-        raise InvalidArgumentError("include is empty, so it matches nothing; None keeps all")
-    for item in items:
-        yield _item_text(form, item)
+        alone = isinstance(value, str | bytes) or not isinstance(value, Iterable)
+        for item in [value] if alone else value.items() if isinstance(value, Mapping) else value:
+            yield _item_text(form, item)

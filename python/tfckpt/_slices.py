@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ._arrays import adapt
-from ._dtypes import Array, numpy_dtype, spell_dtype
+from ._dtypes import Array, as_dtype, numpy_dtype, spell_dtype
 from ._errors import WrongTypeError
 from ._indexing import slice_text
 from ._native import slices
@@ -38,22 +36,15 @@ class SliceSet:
             slices.register_tag(self._handle, slice_text(slice), tag)
         else:
             values = self._values(data)
-            slices.register_data(new_call(), self._handle, slice_text(slice), tag, tag, values)
+            slices.register_data(new_call(), self._handle, slice_text(slice), tag, values)
 
     def _values(self, data: Any) -> Array:
         array, dtype, _ = adapt("data", data)
         wanted = numpy_dtype(self.dtype)
-        if hasattr(data, "dtype"):
-            fits = dtype == self.dtype or array.dtype == wanted
-        else:  # Python's own numbers have no dtype, so they take the set's if that holds them
-            fits = array.dtype.hasobject == wanted.hasobject and (
-                np.array_equal(array.real.astype(wanted), array)
-                if "int" in self.dtype or self.dtype == "bool"
-                else array.dtype.kind != "c" or wanted.kind == "c"
-            )
-        if not fits:
-            raise WrongTypeError(f"the set holds {self.dtype}, and this {dtype} data does not fit")
-        return np.asarray(array, wanted, order="C").view(wanted)
+        # Python's own numbers have no dtype, so they take the set's if that holds them.
+        if hasattr(data, "dtype") and dtype != self.dtype and array.dtype != wanted:
+            raise WrongTypeError(f"the set holds {self.dtype}, not {dtype}")
+        return as_dtype(array, self.dtype).view(wanted)
 
     def query(self, slice: Any) -> Array:
         """The elements of a slice. Raises IncompleteError unless slices with data cover it."""

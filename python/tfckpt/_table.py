@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ._arrays import int64_array, to_numpy
-from ._dtypes import Array, numpy_dtype, spell_dtype
-from ._errors import InvalidArgumentError, NoSuchKeyError, WrongTypeError
+from ._dtypes import Array, as_dtype, numpy_dtype, spell_dtype
+from ._errors import InvalidArgumentError, NoSuchKeyError
 from ._native import tables
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class EmbeddingTable:
         self.dtype, _, self.dim = tables.overview(handle)
         self.initializer = initializer
         # The extension trusts arrays to have this size, whatever becomes of the attributes.
-        self._row = np.empty(self.dim, numpy_dtype(self.dtype))
+        self._width, self._row_dtype = self.dim, self.dtype
         return self
 
     @property
@@ -62,7 +62,7 @@ class EmbeddingTable:
         The default is not stored.
         """
         wanted = int64_array(ids, "ids")
-        rows = np.empty((*wanted.shape, self._row.size), self._row.dtype)
+        rows = np.empty((*wanted.shape, self._width), numpy_dtype(self._row_dtype))
         absent = None if default is None else self._as_rows(default, ())
         tables.lookup(self._handle, wanted, absent, rows)
         return rows
@@ -74,15 +74,10 @@ class EmbeddingTable:
 
     def _as_rows(self, values: Any, leading: tuple[int, ...]) -> Array:
         """One value fills all rows; any other array must have exactly their shape."""
-        array, shape, dtype = to_numpy(values), (*leading, self._row.size), self._row.dtype
+        array, shape = to_numpy(values), (*leading, self._width)
         if array.ndim and array.shape != shape and (array.size or 0 not in shape):
             raise InvalidArgumentError(f"expected rows of shape {shape}, not {array.shape}")
-        if array.dtype.kind in "OSUT" or (array.dtype.kind == "c" and dtype.kind != "c"):
-            raise WrongTypeError(f"a table of {self.dtype} cannot hold {array.dtype}")
-        with np.errstate(all="ignore"):
-            rows = array.astype(dtype, order="C", copy=False)
-            if rows is not array and not _keeps_values(array, rows):
-                raise InvalidArgumentError(f"the values do not fit in {self.dtype}")
+        rows = as_dtype(array, self._row_dtype)
         return np.require(rows if array.ndim else np.broadcast_to(rows, shape), None, ["C", "A"])
 
     def __getitem__(self, ids: Any) -> Array:
@@ -118,10 +113,3 @@ class EmbeddingTable:
 
     def _metadata(self, name: str) -> dict[str, str]:
         return {} if self.initializer is None else {INITIALIZER_KEY + name: self.initializer}
-
-
-def _keeps_values(given: Array, converted: Array) -> bool:
-    """Floats may be rounded, but not to infinity; integers must stay as they are."""
-    if converted.dtype.kind in "biu":
-        return bool(np.all(converted == given))
-    return bool(np.all(np.isfinite(converted) == np.isfinite(given)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ._checkpoint import AnySource, as_source
+from ._errors import CorruptError
 from ._native import reading
 from ._options import FileSystem, Part, Patterns, Progress, new_call, open_options, part_text
 
@@ -57,11 +58,14 @@ def verify(
 ) -> Verdict:
     """Checks every checksum, size, overlap and hole. Damage is a result, not an exception.
 
+    That goes for a file that is too damaged to open, or is no checkpoint, too.
     With `part=(i, n)`, it checks only the share of process i among n, counting from 0.
     """
     call = new_call(threads, progress)
-    source = as_source(
-        src, call, open_options(salvage=True, filesystem=filesystem), include, exclude
-    )
+    opening = open_options(salvage=True, filesystem=filesystem)
+    try:
+        source = as_source(src, call, opening, include, exclude)
+    except CorruptError as error:
+        return Verdict([Damage(None, None, str(error))], 0, False)
     damage, size, checksummed = reading.verify(call, source, part_text(part))
     return Verdict([Damage(*fault) for fault in damage], size, checksummed)

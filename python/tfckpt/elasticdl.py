@@ -9,6 +9,7 @@ from ._arrays import adapt, int64_array
 from ._checkpoint import AnySource, as_source
 from ._dtypes import Array
 from ._errors import InvalidArgumentError
+from ._native import elasticdl as native
 from ._native import reading, sources, tables
 from ._options import FileSystem, Progress, new_call, open_options
 from ._table import INITIALIZER_KEY, EmbeddingTable
@@ -64,12 +65,12 @@ def restore(
     _check_shard(shard, shards)
     call = new_call(threads, progress)
     source = as_source(src, call, open_options(verify, filesystem=filesystem))
-    source = tables.restore(call, source, shard, shards)
+    source = native.restore(call, source, shard, shards)
     metadata = dict(sources.properties(source))
     model = Model()
     version = metadata.get(_VERSION_KEY, "")
-    model.version = int(version) if version.isdecimal() else 0
-    for name, is_table in tables.kinds(source).items():
+    model.version = int(version) if version.isdecimal() and len(version) < 20 else 0
+    for name, is_table in native.kinds(source).items():
         if is_table:
             handle = tables.load_table(call, source, name)
             initializer = metadata.get(INITIALIZER_KEY + name)
@@ -83,7 +84,7 @@ def shard_of(name_or_id: str | int, shards: int) -> int:
     """The server that holds the dense tensor of this name, or the table rows of this id."""
     _check_shard(0, shards)
     if isinstance(name_or_id, str):
-        return tables.shard_of_name(name_or_id, shards)
+        return native.shard_of_name(new_call(), name_or_id, shards)
     return operator.index(name_or_id) % shards
 
 
@@ -104,9 +105,9 @@ def encode_tensor(name: str, values: Any, indices: Any = None) -> bytes:
         ids = int64_array(() if indices is None else indices, "indices")
     if ids.ndim != 1:
         raise InvalidArgumentError(f"tensor {name!r}: the indices have shape {ids.shape}")
-    return tables.encode_tensor(new_call(), name, array, array.nbytes, ids)
+    return native.encode_tensor(new_call(), name, array, array.nbytes, ids)
 
 
 def decode_tensor(message: bytes | bytearray | memoryview) -> TensorMessage:
     """Checks a Tensor message, and returns a copy of what it holds."""
-    return TensorMessage(*tables.decode_tensor(message))
+    return TensorMessage(*native.decode_tensor(message))

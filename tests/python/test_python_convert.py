@@ -113,3 +113,31 @@ def test_merge_by_moving(tf):
     assert not files("source") and not files("other")
     assert tf.train.load_variable("m", "step") == 3
     assert np.array_equal(tf.train.load_variable("m", "conv/kernel"), ARRAYS["conv/kernel"])
+
+
+@pytest.mark.parametrize(
+    "edit", [{"exclude": b"s"}, {"include": 1}, {"transpose": 1}, {"fill_from": {"k115": 1}}]
+)
+def test_a_value_of_the_wrong_type_is_not_taken_for_a_pattern(edit):
+    with pytest.raises(tfckpt.WrongTypeError):
+        tfckpt.convert({"k115": np.ones((2, 3))}, "m", **edit)
+
+
+def test_a_compiled_pattern_may_hold_an_equals_sign():
+    tfckpt.convert({"a=b": np.ones((2, 3))}, "m", transpose=re.compile("a=b"))
+    assert tfckpt.load("m")["a=b"].shape == (3, 2)
+
+
+def test_a_file_that_does_not_open_is_damage_as_for_the_command():
+    Path("m").write_text("no checkpoint at all")
+    (fault,) = tfckpt.verify("m").damage
+    assert fault.name is None
+    assert fault.message in cli("verify", "m", status=1).stdout
+
+
+def test_a_name_that_is_not_utf8_can_be_given_back():
+    assert tfckpt.read_variable({"\udcff": 7}, "\udcff") == 7
+    tfckpt.save({"\udcff": [7]}, "ps", "npz", metadata={"elasticdl.version": "9" * 5000})
+    shard = tfckpt.elasticdl.shard_of("\udcff", 9)
+    model = tfckpt.elasticdl.restore("ps", shard, 9)
+    assert (list(model), model.version) == (["\udcff"], 0)

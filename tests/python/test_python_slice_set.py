@@ -55,3 +55,18 @@ def test_data_must_fit():
 def test_v1_bounds():
     bounds = {"float32": 4, "double": 8, np.int64: 10, np.uint8: 2, "bool": 1, "string": 0}
     assert {dtype: tfckpt.v1_max_bytes_per_element(dtype) for dtype in bounds} == bounds
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fits", "overflows"),
+    [("int4", 7, 8), ("uint2", 3, -1), ("float16", 65504, 1e9), ("float4_e2m1fn", 6, 7)],
+)
+def test_numbers_that_overflow_are_refused_by_sets_and_tables(dtype, fits, overflows):
+    slices, table = tfckpt.SliceSet((1,), dtype), tfckpt.EmbeddingTable(1, dtype)
+    with pytest.raises(ValueError, match="do not fit"):
+        slices.register("-", data=[overflows])
+    with pytest.raises(ValueError, match="do not fit"):
+        table[0] = [overflows]
+    slices.register("-", data=[fits])
+    table[0] = [fits]
+    assert slices.query("-").tolist() == table[0].tolist() == [fits]
