@@ -1,5 +1,5 @@
-/* Statistics, differences and averages. Each reads its sources once, in bounded memory, and gives
- * the same result on any number of threads.
+/* Statistics, differences and averages. Each streams its sources once, and gives the same result on
+ * any number of threads.
  *
  * The rows of a *table* have keys and no set order, so they are matched by key. A table is an
  * embedding table, or a hash table: NAME-keys, of int32, int64 or strings, and NAME-values, with as

@@ -31,7 +31,8 @@ TFCKPT_API tfckpt_status tfckpt_target_format(const char *path, tfckpt_format fo
 /* Parses a size such as "5GB", "512 MiB" or "1000". */
 TFCKPT_API tfckpt_status tfckpt_size_parse(const char *text, uint64_t *out, tfckpt_error *err);
 
-/* Streams a source to `path` in bounded memory, making any folders that it needs. */
+/* Streams a source to `path`, making any folders that it needs. Its memory grows with the number of
+ * tensors and slices, not with their size. */
 TFCKPT_API tfckpt_status tfckpt_write(tfckpt_source *source, const char *path,
                                       const tfckpt_write_options *options, tfckpt_error *err);
 
