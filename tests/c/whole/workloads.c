@@ -175,14 +175,17 @@ JOB_ON_SOURCE(diff) {
   return TFCKPT_OK;
 }
 
-JOB_ON_SOURCE(average) {
-  tfckpt_source *both[] = {source, NULL}, *mean = NULL;
-  TFCKPT_TRY(tfckpt_open("in/training", NULL, &both[1], &now->err));
+static tfckpt_status average(const workload *work, attempt *now) {
+  const char *paths[] = {work->from, "in/training", "in/training/checkpoint"};
+  tfckpt_source **inputs, *mean = NULL;
+  size_t count;
+  TFCKPT_TRY(tfckpt_open_for_average(paths, 3, NULL, &inputs, &count, &now->err));
   tfckpt_status st =
-      tfckpt_average(both, 2, &(tfckpt_average_options){.run = &now->run}, &mean, &now->err);
+      tfckpt_average(inputs, count, &(tfckpt_average_options){.run = &now->run}, &mean, &now->err);
   if (!st) st = digest_source(now, mean);
   tfckpt_close(mean);
-  tfckpt_close(both[1]);
+  while (count) tfckpt_close(inputs[--count]);
+  tfckpt_free(inputs);
   return st;
 }
 
