@@ -5,7 +5,7 @@
 #define TFCKPT_JOBS_EDIT_EDIT_H
 
 #include "base/pattern.h"
-#include "jobs/lineage.h"
+#include "jobs/lineage/lineage.h"
 #include "source/view.h"
 
 /* In the order of tfckpt_edit_kinds. */

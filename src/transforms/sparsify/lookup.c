@@ -1,6 +1,6 @@
 /* The nodes that take the place of a weight and its gathers. Where TensorFlow's own transform has
  * such a node, the name is the same. */
-#include "transforms/sparsify.h"
+#include "transforms/sparsify/sparsify.h"
 
 /* A node's data inputs, ending with {0}. */
 #define INPUTS(...) ((const tfckpt_edge[]){__VA_ARGS__, {0}})

@@ -1,8 +1,8 @@
 /* The statistics of a block of numbers that is in cache, and of several blocks together. */
-#ifndef TFCKPT_JOBS_DISTRIBUTION_H
-#define TFCKPT_JOBS_DISTRIBUTION_H
+#ifndef TFCKPT_JOBS_STATS_DISTRIBUTION_H
+#define TFCKPT_JOBS_STATS_DISTRIBUTION_H
 
-#include "jobs/histogram.h"
+#include "jobs/stats/histogram.h"
 #include "tensor/dtype.h"
 
 enum { TFCKPT_DISTRIBUTION_BLOCK = 65536 };

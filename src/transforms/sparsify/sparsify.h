@@ -1,7 +1,7 @@
 /* The steps of sparsify-gather, in order: find the weights, scan their rows, build their tables,
  * and prune what depended on their being dense. */
-#ifndef TFCKPT_TRANSFORMS_SPARSIFY_H
-#define TFCKPT_TRANSFORMS_SPARSIFY_H
+#ifndef TFCKPT_TRANSFORMS_SPARSIFY_SPARSIFY_H
+#define TFCKPT_TRANSFORMS_SPARSIFY_SPARSIFY_H
 
 #include "transforms/rewrite.h"
 

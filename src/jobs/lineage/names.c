@@ -2,7 +2,7 @@
  * its variable must be there, and unless the slot is factored, with the same shape. */
 #include <ctype.h>
 
-#include "jobs/lineage.h"
+#include "jobs/lineage/lineage.h"
 
 #define VALUE_ENDING TFCKPT_ATTRIBUTE_MARK "VARIABLE_VALUE"
 

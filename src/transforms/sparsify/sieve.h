@@ -1,6 +1,6 @@
 /* Telling the rows that a table keeps from those that it drops. */
-#ifndef TFCKPT_TRANSFORMS_SIEVE_H
-#define TFCKPT_TRANSFORMS_SIEVE_H
+#ifndef TFCKPT_TRANSFORMS_SPARSIFY_SIEVE_H
+#define TFCKPT_TRANSFORMS_SPARSIFY_SIEVE_H
 
 #include "source/source.h"
 

@@ -1,5 +1,5 @@
 /* Each value gets a flag byte, in a loop that vectorizes; rows are then found among the flags. */
-#include "transforms/sieve.h"
+#include "transforms/sparsify/sieve.h"
 
 #include "base/system.h"
 #include "tensor/cast.h"

@@ -1,8 +1,8 @@
 /* Streams each weight past the sieve, so that only the rows that stay are ever held. */
 #include "base/parallel.h"
 #include "graph/encoding.h"
-#include "transforms/sieve.h"
-#include "transforms/sparsify.h"
+#include "transforms/sparsify/sieve.h"
+#include "transforms/sparsify/sparsify.h"
 
 /* A row is read whole, and one of zeros is stored. */
 #define MAX_ROW_BYTES (256 * TFCKPT_MIB)

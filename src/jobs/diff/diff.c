@@ -1,7 +1,7 @@
 /* Comparing two sources: one sweep of the first, which reads the same boxes of the second. */
 #include <math.h>
 
-#include "jobs/diff_values.h"
+#include "jobs/diff/values.h"
 #include "jobs/stored_regions.h"
 #include "source/view.h"
 #include "tfckpt/compare.h"

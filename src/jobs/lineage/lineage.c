@@ -1,4 +1,4 @@
-#include "jobs/lineage.h"
+#include "jobs/lineage/lineage.h"
 
 static tfckpt_status read_graph(tfckpt_lineage *lineage, tfckpt_error *err) {
   tfckpt_array array = {.tensor = lineage->graph_tensor};

@@ -1,7 +1,7 @@
 /* Histograms that need no first pass to find the range. Bins are a power of two wide and start at
  * multiples of their width, so two histograms merge exactly, and in any order. */
-#ifndef TFCKPT_JOBS_HISTOGRAM_H
-#define TFCKPT_JOBS_HISTOGRAM_H
+#ifndef TFCKPT_JOBS_STATS_HISTOGRAM_H
+#define TFCKPT_JOBS_STATS_HISTOGRAM_H
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "jobs/diff_values.h"
+#include "jobs/diff/values.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The order of the steps, and what surrounds them: which nodes must stay, and the init node. */
-#include "transforms/sparsify.h"
+#include "transforms/sparsify/sparsify.h"
 
 #include <math.h>
 

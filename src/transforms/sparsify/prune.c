@@ -1,7 +1,7 @@
 /* A node that loses a data input goes too, and then so does one that loses its last user. No output
  * needs any of them, or the weight would have been skipped. */
 #include "graph/saver.h"
-#include "transforms/sparsify.h"
+#include "transforms/sparsify/sparsify.h"
 
 static void lose(tfckpt_graph *graph, tfckpt_node *node) {
   node->removed = true;

@@ -1,7 +1,7 @@
 /* The variables that are left once weights have become tables. */
 #include "graph/saver.h"
 #include "source/view.h"
-#include "transforms/sparsify.h"
+#include "transforms/sparsify/sparsify.h"
 #include "transforms/variables.h"
 
 static bool restores_model(const tfckpt_node *node) {

@@ -1,4 +1,4 @@
-#include "jobs/histogram.h"
+#include "jobs/stats/histogram.h"
 
 #include <float.h>
 

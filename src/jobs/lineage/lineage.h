@@ -1,6 +1,6 @@
 /* What each tensor of a checkpoint is for, and which variable it belongs to. */
-#ifndef TFCKPT_JOBS_LINEAGE_H
-#define TFCKPT_JOBS_LINEAGE_H
+#ifndef TFCKPT_JOBS_LINEAGE_LINEAGE_H
+#define TFCKPT_JOBS_LINEAGE_LINEAGE_H
 
 #include "graph/object_graph.h"
 #include "source/source.h"
@@ -28,7 +28,7 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
                                    tfckpt_error *err);
 void tfckpt_lineage_free(tfckpt_lineage *lineage);
 
-/* For a tensor that no object graph describes: goes by naming habits (lineage_names.c). */
+/* For a tensor that no object graph describes: goes by naming habits (names.c). */
 void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor, tfckpt_tie *tie);
 
 #endif

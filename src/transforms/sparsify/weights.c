@@ -4,7 +4,7 @@
 
 #include "base/pattern.h"
 #include "graph/constant.h"
-#include "transforms/sparsify.h"
+#include "transforms/sparsify/sparsify.h"
 #include "transforms/variables.h"
 
 #define UNKNOWN_AXIS INT64_MAX

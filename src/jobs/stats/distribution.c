@@ -1,6 +1,6 @@
 /* A block is gone over twice: for its range, then for its bins and moments. The moments are taken
  * about the point of that range nearest to zero, so that a large mean cannot cancel them out. */
-#include "jobs/distribution.h"
+#include "jobs/stats/distribution.h"
 
 #include <float.h>
 

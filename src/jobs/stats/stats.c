@@ -1,8 +1,7 @@
 /* The statistics of every tensor, from one sweep. */
-#include "jobs/distribution.h"
+#include "jobs/stats/distribution.h"
 #include "jobs/stored_regions.h"
 #include "tfckpt/compare.h"
-#include "views/keyed.h"
 
 /* A small tensor would leave most of many bins empty. */
 enum { FEW_VALUES = 1024, FEW_BINS = 16 };
