@@ -108,6 +108,10 @@ tfckpt_bytes tfckpt_path_take(tfckpt_bytes *path);
 /* Writes at most as many bytes as it reads. A dot that begins no escape stands for itself. */
 tfckpt_bytes tfckpt_path_unescape(tfckpt_bytes escaped, char *out);
 
+/* The same, into the graph's arena. */
+tfckpt_status tfckpt_object_graph_unescape(tfckpt_object_graph *graph, tfckpt_bytes *name,
+                                           tfckpt_error *err);
+
 /* Makes edges quick to find by name. The calls below and tfckpt_object_graph_rekey need it. */
 tfckpt_status tfckpt_object_graph_index(tfckpt_object_graph *graph, tfckpt_error *err);
 

@@ -13,12 +13,6 @@ static tfckpt_status new_object(tfckpt_object_graph *graph, uint32_t *id, tfckpt
   return TFCKPT_OK;
 }
 
-static bool unescape(tfckpt_object_graph *graph, tfckpt_bytes *name) {
-  char *room = tfckpt_arena_alloc(&graph->arena, name->size + 1, 1);
-  if (room) *name = tfckpt_path_unescape(*name, room);
-  return room;
-}
-
 /* Follows a path from the root, making the objects that are not there yet. */
 static tfckpt_status reach(tfckpt_object_graph *graph, tfckpt_bytes path, uint32_t *id,
                            tfckpt_error *err) {
@@ -30,7 +24,7 @@ static tfckpt_status reach(tfckpt_object_graph *graph, tfckpt_bytes path, uint32
       *id = graph->edges.items[known].to;
       continue;
     }
-    if (!unescape(graph, &edge.name)) return tfckpt_no_memory(err);
+    TFCKPT_TRY(tfckpt_object_graph_unescape(graph, &edge.name, err));
     TFCKPT_TRY(new_object(graph, &edge.to, err));
     TFCKPT_TRY(tfckpt_object_graph_link(graph, edge, err));
     *id = edge.to;
@@ -49,15 +43,16 @@ static tfckpt_status reach_owner(tfckpt_object_graph *graph, tfckpt_bytes path, 
   TFCKPT_TRY(reach(graph, optimizer, &slot.optimizer, err));
   TFCKPT_TRY(new_object(graph, &slot.object, err));
   *id = slot.object;
-  return unescape(graph, &slot.name) && TFCKPT_PUSH(&graph->slots, slot) ? TFCKPT_OK
-                                                                         : tfckpt_no_memory(err);
+  TFCKPT_TRY(tfckpt_object_graph_unescape(graph, &slot.name, err));
+  return TFCKPT_PUSH(&graph->slots, slot) ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
 /* The fields of an attribute other than its key; no data when memory runs out. */
 static tfckpt_bytes describe_attribute(tfckpt_object_graph *graph, tfckpt_bytes name) {
   tfckpt_buffer message = {0};
   tfckpt_bytes kept = {0};
-  if (unescape(graph, &name)) tfckpt_put_bytes(&message, ATTRIBUTE_NAME, name);
+  if (!tfckpt_object_graph_unescape(graph, &name, NULL))
+    tfckpt_put_bytes(&message, ATTRIBUTE_NAME, name);
   if (message.size && !message.failed)
     kept =
         tfckpt_span(tfckpt_arena_copy(&graph->arena, message.data, message.size, 1), message.size);

@@ -32,6 +32,14 @@ tfckpt_bytes tfckpt_path_unescape(tfckpt_bytes escaped, char *out) {
   return tfckpt_span(out, size);
 }
 
+tfckpt_status tfckpt_object_graph_unescape(tfckpt_object_graph *graph, tfckpt_bytes *name,
+                                           tfckpt_error *err) {
+  char *room = tfckpt_arena_alloc(&graph->arena, name->size, 1);
+  if (!room) return tfckpt_no_memory(err);
+  *name = tfckpt_path_unescape(*name, room);
+  return TFCKPT_OK;
+}
+
 /* An edge is indexed under its object's number, followed by its name. */
 static tfckpt_status index_edge(tfckpt_object_graph *graph, uint32_t index, bool replace,
                                 tfckpt_error *err) {

@@ -37,13 +37,6 @@ static tfckpt_status refuse(const tfckpt_object_attribute *attribute, const char
                      TFCKPT_BYTES_ARGS(attribute->key), TFCKPT_BYTES_ARGS(attribute->new_key), why);
 }
 
-static tfckpt_status unescape(tfckpt_object_graph *graph, tfckpt_bytes *name, tfckpt_error *err) {
-  char *room = tfckpt_arena_alloc(&graph->arena, name->size, 1);
-  if (!room) return tfckpt_no_memory(err);
-  *name = tfckpt_path_unescape(*name, room);
-  return TFCKPT_OK;
-}
-
 static bool changes(const claim *made) {
   return !tfckpt_bytes_equal(made->old_path, made->new_path);
 }
@@ -90,7 +83,7 @@ static tfckpt_status claim_slot(rekeying *work, claim whole, tfckpt_object_slot 
     if (changes(&parts[i])) TFCKPT_TRY(add_claim(work, parts[i], err));
   if (tfckpt_bytes_equal(before.name, after.name)) return TFCKPT_OK;
   slot->name = after.name;
-  return unescape(work->graph, &slot->name, err);
+  return tfckpt_object_graph_unescape(work->graph, &slot->name, err);
 }
 
 static tfckpt_status claim_attribute(rekeying *work, const tfckpt_object_attribute *attribute,
@@ -183,7 +176,7 @@ static tfckpt_status put_down(rekeying *work, vote move, tfckpt_error *err) {
   uint32_t object = 0, moved = graph->edges.items[move.edge].to;
   for (tfckpt_bytes rest = move.place; rest.size;) {
     tfckpt_bytes name = tfckpt_path_take(&rest);
-    TFCKPT_TRY(unescape(graph, &name, err));
+    TFCKPT_TRY(tfckpt_object_graph_unescape(graph, &name, err));
     uint32_t edge = tfckpt_object_graph_find(graph, object, name);
     if (edge != TFCKPT_NONE && !rest.size && is_vacant(work, edge)) {
       graph->edges.items[edge].cut = true;

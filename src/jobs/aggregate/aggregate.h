@@ -11,29 +11,29 @@
 #include "source/manifest.h"
 #include "tfckpt/federated.h"
 
-typedef enum tfckpt_use {
+typedef enum tfckpt_term_use {
   TFCKPT_USE_SUM,
   TFCKPT_USE_MEAN,
   TFCKPT_USE_COLUMN, /* a sum by group */
   TFCKPT_USE_KEY,
   TFCKPT_USE_WEIGHT,
   TFCKPT_USES
-} tfckpt_use;
+} tfckpt_term_use;
 
 /* "sum", "mean" and so on, as messages and saved states spell them. */
 extern const char *const tfckpt_use_names[TFCKPT_USES];
 
-static inline bool tfckpt_use_adds(tfckpt_use use) {
+static inline bool tfckpt_use_adds(tfckpt_term_use use) {
   return use <= TFCKPT_USE_COLUMN;
 }
-static inline bool tfckpt_use_has_rows(tfckpt_use use) {
+static inline bool tfckpt_use_has_rows(tfckpt_term_use use) {
   return use == TFCKPT_USE_COLUMN || use == TFCKPT_USE_KEY;
 }
 
 /* One use of one tensor, with the name, dtype and shape that it has in a report. */
 typedef struct tfckpt_term {
   tfckpt_bytes name; /* followed by NUL */
-  tfckpt_use use;
+  tfckpt_term_use use;
   tfckpt_dtype dtype;
   size_t rank;
   const int64_t *shape;
@@ -66,15 +66,15 @@ typedef struct tfckpt_workspace {
 
 /* ---- rules.c: what the options make of each name ---- */
 
-typedef struct tfckpt_rule {
+typedef struct tfckpt_use_rule {
   const char *text;
   tfckpt_pattern *pattern; /* NULL for a literal name */
-  unsigned kind;           /* a tfckpt_use, or a way of selecting */
-} tfckpt_rule;
+  unsigned kind;           /* a tfckpt_term_use, or a way of selecting */
+} tfckpt_use_rule;
 
 typedef struct tfckpt_rules {
   pthread_mutex_t lock; /* a pattern belongs to one thread at a time */
-  TFCKPT_VECTOR(tfckpt_rule) list;
+  TFCKPT_VECTOR(tfckpt_use_rule) list;
   unsigned kinds; /* a bit for each kind in the list */
   tfckpt_arena arena;
 } tfckpt_rules;
@@ -169,7 +169,7 @@ tfckpt_status tfckpt_state_describe(tfckpt_source *source, tfckpt_contribution *
 /* The header of a state, and a term's tensor there. `array` comes with the term's name, dtype and
  * shape as a result has them. Both use `arena`, and return false when memory runs out. */
 bool tfckpt_state_header(uint64_t clients, tfckpt_arena *arena, tfckpt_input *out);
-bool tfckpt_state_dress(tfckpt_use use, tfckpt_arena *arena, tfckpt_input *array);
+bool tfckpt_state_dress(tfckpt_term_use use, tfckpt_arena *arena, tfckpt_input *array);
 
 /* ---- reports.c: from what the caller gave to single reports ---- */
 

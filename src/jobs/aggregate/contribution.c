@@ -23,7 +23,7 @@ static tfckpt_status list_terms(tfckpt_aggregator *aggregator, bool is_fixed,
     tfckpt_status st =
         known ? TFCKPT_OK : tfckpt_rules_apply(&aggregator->rules, name, tensor->rank, &uses, err);
     if (st) return term_context(err, st, name);
-    for (tfckpt_use use = 0; use < TFCKPT_USES; use++)
+    for (tfckpt_term_use use = 0; use < TFCKPT_USES; use++)
       if (uses >> use & 1)
         out->items[out->count++] = (tfckpt_term){name,
                                                  use,

@@ -7,9 +7,8 @@
 
 /* A run holds up to this much, so that the totals seldom move to another core's cache. */
 #define RUN_BYTES (8 * TFCKPT_MIB)
-#define MEMORY_BUDGET                                                         \
-  (48 * TFCKPT_MIB) /* for the runs of all threads, unless one report is more \
-                     */
+/* For the runs of all threads, unless one report is more. */
+#define MEMORY_BUDGET (48 * TFCKPT_MIB)
 enum { LONGEST_RUN = 64, VOTERS = 15 };
 
 typedef struct gathering {

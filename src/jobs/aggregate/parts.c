@@ -34,7 +34,7 @@ static void mix_options(sharing *work) {
                         work->job.manifest.partial};
   mix_in(work, numbers, sizeof numbers);
   for (size_t i = 0; i < aggregator->rules.list.count; i++) {
-    const tfckpt_rule *rule = &aggregator->rules.list.items[i];
+    const tfckpt_use_rule *rule = &aggregator->rules.list.items[i];
     mix_number(work, rule->kind);
     mix_in(work, rule->text, strlen(rule->text));
   }

@@ -14,7 +14,7 @@ static const char *const OPTIONS[TFCKPT_USES] = {[TFCKPT_USE_SUM] = "--sum",
 static tfckpt_status add_rules(tfckpt_rules *rules, unsigned kind, const char *const *texts,
                                size_t count, tfckpt_error *err) {
   for (size_t i = 0; i < count; i++) {
-    tfckpt_rule rule = {tfckpt_arena_string(&rules->arena, tfckpt_text(texts[i])), NULL, kind};
+    tfckpt_use_rule rule = {tfckpt_arena_string(&rules->arena, tfckpt_text(texts[i])), NULL, kind};
     if (!rule.text || !TFCKPT_RESERVE(&rules->list, 1)) return tfckpt_no_memory(err);
     if (kind != TFCKPT_USE_KEY && kind != TFCKPT_USE_WEIGHT)
       TFCKPT_TRY(tfckpt_pattern_new(tfckpt_text(rule.text), &rule.pattern, err));
@@ -44,7 +44,7 @@ void tfckpt_rules_free(tfckpt_rules *rules) {
   tfckpt_arena_free(&rules->arena);
 }
 
-static tfckpt_status matches(tfckpt_rules *rules, const tfckpt_rule *rule, tfckpt_bytes name,
+static tfckpt_status matches(tfckpt_rules *rules, const tfckpt_use_rule *rule, tfckpt_bytes name,
                              bool *found, tfckpt_error *err) {
   *found = tfckpt_bytes_equal(name, tfckpt_text(rule->text));
   if (!rule->pattern) return TFCKPT_OK;
@@ -80,10 +80,10 @@ tfckpt_status tfckpt_rules_apply(tfckpt_rules *rules, tfckpt_bytes name, size_t 
 
 tfckpt_status tfckpt_rules_check_met(tfckpt_rules *rules, tfckpt_terms terms, tfckpt_error *err) {
   for (size_t i = 0; i < rules->list.count; i++) {
-    const tfckpt_rule *rule = &rules->list.items[i];
+    const tfckpt_use_rule *rule = &rules->list.items[i];
     bool met = rule->kind >= TFCKPT_USES;
     for (size_t j = 0; !met && j < terms.count; j++) {
-      tfckpt_use use = terms.items[j].use;
+      tfckpt_term_use use = terms.items[j].use;
       if (rule->kind == (use == TFCKPT_USE_COLUMN ? TFCKPT_USE_SUM : use))
         TFCKPT_TRY(matches(rules, rule, terms.items[j].name, &met, err));
     }

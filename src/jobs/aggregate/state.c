@@ -36,7 +36,7 @@ bool tfckpt_state_header(uint64_t clients, tfckpt_arena *arena, tfckpt_input *ou
   return out->data;
 }
 
-bool tfckpt_state_dress(tfckpt_use use, tfckpt_arena *arena, tfckpt_input *array) {
+bool tfckpt_state_dress(tfckpt_term_use use, tfckpt_arena *arena, tfckpt_input *array) {
   tfckpt_buffer name = {0};
   tfckpt_buffer_printf(&name, "%s/%s/", tfckpt_use_names[use], tfckpt_dtype_name(array->dtype));
   tfckpt_buffer_append(&name, array->name, array->name_size);

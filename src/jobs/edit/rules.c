@@ -147,10 +147,8 @@ static tfckpt_status parse_argument(const char *argument, tfckpt_arena *arena, t
   rule->pattern = text;
   TFCKPT_TRY(check_pattern(text, err));
   if (selects) return TFCKPT_OK;
-  return parse_value(equals                           ? equals + 1
-                     : rule->verb == TFCKPT_EDIT_CAST ? text
-                                                      : NULL,
-                     arena, rule, err);
+  if (equals) return parse_value(equals + 1, arena, rule, err);
+  return parse_value(rule->verb == TFCKPT_EDIT_CAST ? text : NULL, arena, rule, err);
 }
 
 tfckpt_status tfckpt_edits_add(tfckpt_edits *edits, const char *name, const char *argument,

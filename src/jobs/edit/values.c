@@ -1,8 +1,8 @@
 /* The edits that change values or how they are stored. Each adds a layer: a view of only the
  * tensors that it touches, so that the others stay one step from their files.
  *
- * Casts come first, while the values are in cache. Transposes and
- * resizes follow in the order given, and partitions cut the final shape. */
+ * Casts come first, while the values are in cache. Transposes and resizes follow in the order
+ * given, and partitions cut the final shape. */
 #include "formats/format.h"
 #include "jobs/edit/edit.h"
 #include "tensor/cast.h"
@@ -115,10 +115,12 @@ static tfckpt_status derive_cast(tfckpt_editing *work, tfckpt_item *item, tfckpt
 
 /* A tensor is cast once, by the last rule that names it, or else by the last with no pattern. */
 static tfckpt_status cast(tfckpt_editing *work, tfckpt_error *err) {
-  for (int named = 0; named < 2; named++) TFCKPT_EACH_RULE(rule, work) {
-      if (rule->verb == TFCKPT_EDIT_CAST && (rule->pattern != NULL) == named)
-        TFCKPT_TRY(match_cast(work, rule, err));
-    }
+  TFCKPT_EACH_RULE(rule, work) {
+    if (rule->verb == TFCKPT_EDIT_CAST && !rule->pattern) TFCKPT_TRY(match_cast(work, rule, err));
+  }
+  TFCKPT_EACH_RULE(rule, work) {
+    if (rule->verb == TFCKPT_EDIT_CAST && rule->pattern) TFCKPT_TRY(match_cast(work, rule, err));
+  }
   TFCKPT_EACH_ITEM(item, work) {
     if (item->rule && item->rule->dtype == item->tensor->dtype) item->rule = NULL;
   }

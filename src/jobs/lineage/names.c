@@ -11,10 +11,9 @@ enum { MAX_SCOPES = 8 }; /* that may stand before the variable's name in a slot'
 /* Lists of names, with a space on both sides of each. A name may go on with "_1", "_2" and so on.
  */
 static const char OPTIMIZERS[] =
-    " Adadelta Adafactor Adagrad AdagradDA Adam AdaMax Adamax AdamW AdamWeightDecayOptimizer "
-    "AMSGrad"
-    " Ftrl LAMB LARSOptimizer LazyAdam Momentum MomentumW Nadam ProximalAdagrad RAdam RMSProp"
-    " RMSprop SGD ";
+    " Adadelta Adafactor Adagrad AdagradDA Adam AdaMax Adamax AdamW AdamWeightDecayOptimizer"
+    " AMSGrad Ftrl LAMB LARSOptimizer LazyAdam Momentum MomentumW Nadam ProximalAdagrad RAdam"
+    " RMSProp RMSprop SGD ";
 static const char BERT_SLOTS[] = " adam_m adam_v lamb_m lamb_v ";
 static const char MESH_SLOTS[] = " m v vc vr ";
 static const char POWERS[] = " beta1_power beta2_power ";
@@ -23,9 +22,8 @@ static const char AVERAGES[] = " ExponentialMovingAverage ";
 static const char KERAS_SLOTS[] =
     " accum_grad accum_var accumulator linear m mg momentum rms v vhat ";
 static const char KERAS_SCALARS[] =
-    " _iterations _learning_rate beta beta1_power beta2_power decay iter iterations learning_rate "
-    "lr"
-    " momentum rho ";
+    " _iterations _learning_rate beta beta1_power beta2_power decay iter iterations learning_rate"
+    " lr momentum rho ";
 
 static tfckpt_bytes without_digits(tfckpt_bytes name) {
   while (name.size && isdigit((unsigned char)name.data[name.size - 1])) name.size--;

@@ -24,7 +24,7 @@ typedef struct leftovers {
 } leftovers;
 
 static bool **needed_of(const leftovers *left, const tfckpt_tensor *tensor) {
-  return &left->needed[tfckpt_entry_of(tensor) - left->checkpoint->entries.items];
+  return &left->needed[tfckpt_index_of(left->checkpoint, tensor)];
 }
 
 static tfckpt_status keep_restored(tfckpt_graph *graph, const tfckpt_node *restore, leftovers *left,
