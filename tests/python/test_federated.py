@@ -9,6 +9,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import tfckpt
 from support import COMMAND, cli, cli_json, corpus_samples, peak_memory
@@ -34,6 +35,16 @@ def write_reports(folder, reports, format="fcv1"):
         data = report if isinstance(report, bytes) else tfckpt.dumps(report, format)
         (folder / f"client{i}").write_bytes(data)
     return folder
+
+
+def test_long_names_that_differ_at_the_end_are_two_reports():
+    filesystem = MemoryFileSystem()
+    paths = [f"/long/{'x' * 400}{i}" for i in range(2)]
+    filesystem.pipe(dict.fromkeys(paths, tfckpt.dumps({"n": i64(1)}, "fcv1")))
+    aggregator = Aggregator(sum="n")
+    aggregator.add_all(paths, filesystem=filesystem)
+    filesystem.rm(paths)
+    assert aggregator.clients == 2
 
 
 # ---- Upstream's samples ----

@@ -61,7 +61,7 @@ static const char *identity_of(expanding *job, const char *path) {
   }
   tfckpt_bytes stem = only_looks_like_a_shard(job, path) ? tfckpt_text(name) : stem_of(name);
   return job->real_folder ? tfckpt_arena_printf(&job->arena, "%s/%.*s", job->real_folder,
-                                                TFCKPT_BYTES_ARGS(stem))
+                                                (int)stem.size, stem.data)
                           : NULL;
 }
 
