@@ -58,6 +58,14 @@ enum {
   TFCKPT_VARIABLE_INITIAL_VALUE = 6
 };
 
+/* A SaveSliceInfoDef. */
+enum {
+  TFCKPT_SLICE_KEY = 1,
+  TFCKPT_SLICE_FULL_SHAPE = 2,
+  TFCKPT_SLICE_OFFSET = 3,
+  TFCKPT_SLICE_SHAPE = 4
+};
+
 static inline bool tfckpt_is(tfckpt_bytes bytes, const char *word) {
   return tfckpt_bytes_equal(bytes, tfckpt_text(word));
 }

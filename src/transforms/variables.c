@@ -5,8 +5,6 @@
 #include "codec/tensor_proto.h"
 #include "graph/saver.h"
 
-enum { INFO_KEY = 1, INFO_FULL_SHAPE = 2, INFO_OFFSET = 3, INFO_SHAPE = 4 }; /* SaveSliceInfoDef */
-
 #define AMBIGUOUS SIZE_MAX
 
 /* An output of a restore op that is assigned to a variable. */
@@ -104,7 +102,7 @@ static void take_slice_info(tfckpt_graph *graph, tfckpt_node *node, tfckpt_bytes
 /* Spells a SaveSliceInfoDef as a saver would. */
 static void use_slice_info(tfckpt_graph *graph, tfckpt_variable *variable) {
   tfckpt_buffer numbers = {0}, *spec = &graph->scratch;
-  for (uint32_t field = INFO_FULL_SHAPE; field <= INFO_SHAPE; field++)
+  for (uint32_t field = TFCKPT_SLICE_FULL_SHAPE; field <= TFCKPT_SLICE_SHAPE; field++)
     tfckpt_numbers_of(variable->slice_info, field, &numbers);
   const int64_t *full = (const int64_t *)numbers.data;
   size_t rank = numbers.size / sizeof *full / 3;
@@ -113,7 +111,7 @@ static void use_slice_info(tfckpt_graph *graph, tfckpt_variable *variable) {
   for (size_t i = 0; i < rank; i++)
     tfckpt_buffer_printf(spec, "%s%" PRId64 ",%" PRId64, i ? ":" : "", full[rank + i],
                          full[2 * rank + i]);
-  variable->key = tfckpt_field_of(variable->slice_info, INFO_KEY);
+  variable->key = tfckpt_field_of(variable->slice_info, TFCKPT_SLICE_KEY);
   variable->spec = tfckpt_span(
       tfckpt_graph_got(graph, tfckpt_arena_copy(&graph->arena, spec->data, spec->size, 1)),
       spec->size);

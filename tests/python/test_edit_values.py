@@ -185,6 +185,65 @@ def test_weights_that_look_like_slots_stay(edit):
     assert_same(edit(weights | state, "--drop-optimizer")[0], weights)
 
 
+def named_optimizers(resource, rows=6):
+    """Dense, sparse and partitioned updates, beside weights that are named as slots are."""
+
+    def build(v1):
+        with v1.variable_scope("net", use_resource=resource):
+            w = v1.get_variable("update_gate", (rows, 3))
+            parts = v1.get_variable("emb", (8, 2), partitioner=v1.fixed_size_partitioner(2))
+            twin = v1.get_variable("update_gate/Inner", (rows, 3))
+            mask = v1.get_variable("update_gate/mask", (rows, 3), trainable=False)
+            loss = v1.reduce_sum(w * twin * mask) + v1.reduce_sum(
+                v1.nn.embedding_lookup(parts, [1])
+            )
+            with v1.control_dependencies([mask.assign(w)]):
+                v1.train.MomentumOptimizer(0.1, 0.9, name="Inner").minimize(loss)
+        v1.train.AdamOptimizer(name="Mine").minimize(loss)
+        return w
+
+    return build
+
+
+NAMED_WEIGHTS = {"net/emb", "net/update_gate", "net/update_gate/Inner", "net/update_gate/mask"}
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_the_meta_file_shows_the_slots_of_named_optimizers(tmp_path, resource):
+    path = str(tmp_path / "in")
+    saver_program(named_optimizers(resource), lambda session, saver, _: saver.save(session, path))
+    before = tensorflow().train.load_checkpoint(path)
+    assert len(before.get_variable_to_shape_map()) == 16
+    tfckpt.convert(path, tmp_path / "out", drop_optimizer=True)
+    assert_same(read(tmp_path / "out"), {name: before.get_tensor(name) for name in NAMED_WEIGHTS})
+    tfckpt.average([path, path], tmp_path / "mean", drop_optimizer=True)
+    assert set(read(tmp_path / "mean")) == NAMED_WEIGHTS
+    tfckpt.convert(path, tmp_path / "grown", resize="^net/update_gate(/Inner|/mask)?$=0:9")
+    assert saver_restores(named_optimizers(resource, 9), tmp_path / "grown").shape == (9, 3)
+
+
+def test_slots_of_parts_go_under_the_keys_that_tensorflow_garbles(tmp_path):
+    def build(v1):
+        with v1.variable_scope("net"):
+            parts = embedding(2)(v1)
+            v1.train.AdamOptimizer().minimize(v1.reduce_sum(v1.concat(parts, 0)))
+
+    saver_program(build, lambda session, saver, _: saver.save(session, str(tmp_path / "in")))
+    assert "net/emb/t_0/Adam" in tfckpt.open(tmp_path / "in")
+    tfckpt.convert(tmp_path / "in", tmp_path / "out", drop_optimizer=True)
+    assert set(read(tmp_path / "out")) == {"net/emb"}
+
+
+@pytest.mark.parametrize("meta", [None, b"no graph"])
+def test_what_may_be_a_slot_stays_and_is_named(edit, tmp_path, meta):
+    if meta:
+        (tmp_path / "in.meta").write_bytes(meta)
+    weights = {"w": floats(2), "w/Mine": floats(2), "w/other": floats(3)}
+    result, said = edit(weights | {"beta1_power": floats()}, "--drop-optimizer")
+    assert_same(result, weights)
+    assert "--exclude them: 'w/Mine'\n" in said
+
+
 def test_a_grown_vocabulary_goes_on_training(tmp_path):
     before = saver_saves(training(average=True), tmp_path / "in")
     tfckpt.convert(tmp_path / "in", tmp_path / "out", resize="^net/w$=0:6")

@@ -105,6 +105,19 @@ static void note_unused_averages(const tfckpt_editing *work) {
                 work->source->path, count, tfckpt_plural(count));
 }
 
+static void note_possible_slots(const tfckpt_editing *work) {
+  tfckpt_name_list names = {0};
+  TFCKPT_EACH_ITEM(item, work) {
+    if (!item->dropped && tfckpt_may_be_slot(work->source, item->from, item->tie))
+      tfckpt_name_list_add(&names, item->name);
+  }
+  if (names.count)
+    tfckpt_note(work->run,
+                "these look like optimizer slots, but no .meta file confirms it, so they count as "
+                "weights; if they are slots, --exclude them: %s",
+                tfckpt_name_list_text(&names));
+}
+
 static tfckpt_status drop_optimizer(tfckpt_editing *work, tfckpt_error *err) {
   bool found = false;
   TFCKPT_EACH_ITEM(item, work) {
@@ -141,6 +154,7 @@ tfckpt_status tfckpt_editing_choose(tfckpt_editing *work, tfckpt_error *err) {
   TFCKPT_TRY(check_graph(work, err));
   bool use_ema = tfckpt_editing_has(work, TFCKPT_EDIT_USE_EMA);
   if (use_ema) TFCKPT_TRY(use_averages(work, err));
+  if (tfckpt_editing_needs_slots(work)) note_possible_slots(work);
   if (tfckpt_editing_has(work, TFCKPT_EDIT_DROP_OPTIMIZER)) TFCKPT_TRY(drop_optimizer(work, err));
   if (!use_ema) note_unused_averages(work);
   if (tfckpt_editing_for_tensorflow(work) && work->graph && !work->graph->dropped)

@@ -98,6 +98,8 @@ static tfckpt_status run_steps(tfckpt_editing *work, tfckpt_source *source, tfck
   TFCKPT_TRY(tfckpt_view_new(work->source, &work->view, err));
   work->view->recipe = work->edits->recipe;
   TFCKPT_TRY(tfckpt_lineage_trace(&work->lineage, work->source, err));
+  if (tfckpt_editing_needs_slots(work))
+    TFCKPT_TRY(tfckpt_lineage_consult_meta(&work->lineage, err));
   TFCKPT_TRY(tfckpt_editing_list(work, err));
   TFCKPT_TRY(tfckpt_editing_choose(work, err));
   TFCKPT_TRY(tfckpt_editing_derive_values(work, err));

@@ -93,6 +93,13 @@ static inline bool tfckpt_editing_exports(const tfckpt_editing *work) {
   return work->target == TFCKPT_FORMAT_SAFETENSORS || work->target == TFCKPT_FORMAT_NPZ;
 }
 
+/* Whether it matters which tensors are optimizer slots. */
+static inline bool tfckpt_editing_needs_slots(const tfckpt_editing *work) {
+  return tfckpt_editing_has(work, TFCKPT_EDIT_DROP_OPTIMIZER) ||
+         tfckpt_editing_has(work, TFCKPT_EDIT_TRANSPOSE) ||
+         tfckpt_editing_has(work, TFCKPT_EDIT_RESIZE);
+}
+
 /* The item of the variable whose slot or average this one is, or NULL. */
 static inline tfckpt_item *tfckpt_item_variable(const tfckpt_editing *work,
                                                 const tfckpt_item *item) {

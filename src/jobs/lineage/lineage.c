@@ -135,6 +135,7 @@ void tfckpt_lineage_free(tfckpt_lineage *lineage) {
 tfckpt_status tfckpt_classify(tfckpt_source *source, tfckpt_purpose *purposes, tfckpt_error *err) {
   tfckpt_lineage lineage;
   tfckpt_status st = tfckpt_lineage_trace(&lineage, source, err);
+  if (!st) st = tfckpt_lineage_consult_meta(&lineage, err);
   for (size_t i = 0; !st && i < source->entries.count; i++) purposes[i] = lineage.ties[i].purpose;
   tfckpt_lineage_free(&lineage);
   return st;

@@ -28,7 +28,16 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
                                    tfckpt_error *err);
 void tfckpt_lineage_free(tfckpt_lineage *lineage);
 
+/* Also ties the slots that the graph beside a TF1 checkpoint shows, if names left a doubt. A graph
+ * that is absent or cannot be read is no failure (meta_file.c). */
+tfckpt_status tfckpt_lineage_consult_meta(tfckpt_lineage *lineage, tfckpt_error *err);
+
 /* For a tensor that no object graph describes: goes by naming habits (names.c). */
 void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor, tfckpt_tie *tie);
+
+/* Whether a tensor that passes for a weight looks like a slot: it bears an optimizer's name, or is
+ * named after another tensor and shaped like it. */
+bool tfckpt_may_be_slot(const tfckpt_source *source, const tfckpt_tensor *tensor,
+                        const tfckpt_tie *tie);
 
 #endif

@@ -122,3 +122,10 @@ void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor
   else
     tie_saver_name(source, tensor, tie);
 }
+
+bool tfckpt_may_be_slot(const tfckpt_source *source, const tfckpt_tensor *tensor,
+                        const tfckpt_tie *tie) {
+  if (tie->purpose != TFCKPT_WEIGHT || tie->average || tie->attribute != TFCKPT_NONE) return false;
+  tfckpt_bytes scope, name = last_part(tfckpt_name_of(tensor), &scope);
+  return is_among(name, OPTIMIZERS) || find_variable(source, scope, tensor, false);
+}

@@ -120,6 +120,32 @@ static void arguments_are_checked_when_added(void **state) {
   tfckpt_edits_free(edits);
 }
 
+static void a_slot_is_what_an_update_writes(void **state) {
+  (void)state;
+  static const char META[] =
+      "graph_def { node { name: 'w' op: 'VariableV2' } node { name: 'w/read_only' op: 'VariableV2' "
+      "}"
+      "node { name: 'w/slot' op: 'VariableV2' } node { name: 'w/statistic' op: 'VariableV2' }"
+      "node { name: 'x/update_w/a' op: 'Assign' input: ['w/slot', 'w/read_only'] }"
+      "node { name: 'x/update_/a' op: 'Assign' input: 'w/statistic' } }";
+  const char *const names[] = {"w", "w/read_only", "w/slot", "w/statistic"};
+  tfckpt_input inputs[TFCKPT_COUNT(names)];
+  tfckpt_purpose purposes[TFCKPT_COUNT(names)];
+  for (size_t i = 0; i < TFCKPT_COUNT(names); i++)
+    inputs[i] = (tfckpt_input){.name = names[i], .dtype = TFCKPT_FLOAT32, .data = &ONE};
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_arrays(inputs, TFCKPT_COUNT(inputs), &source, ERR));
+  assert_ok(tfckpt_write(source, "model", NULL, ERR));
+  tfckpt_close(source);
+  write_file("model.meta", META, strlen(META));
+  assert_ok(tfckpt_open("model", NULL, &source, ERR));
+  assert_ok(tfckpt_classify(source, purposes, ERR));
+  for (size_t i = 0; i < TFCKPT_COUNT(names); i++)
+    assert_int_equal(purposes[i],
+                     strcmp(names[i], "w/slot") ? TFCKPT_WEIGHT : TFCKPT_OPTIMIZER_STATE);
+  tfckpt_close(source);
+}
+
 static void a_damaged_graph_stops_only_the_edits_that_need_it(void **state) {
   (void)state;
   tfckpt_buffer graphs[5] = {{0}};
@@ -236,6 +262,7 @@ int main(void) {
       cmocka_unit_test(views_outlive_their_source_and_edits),
       cmocka_unit_test(a_renamed_tensor_is_still_lent),
       cmocka_unit_test(arguments_are_checked_when_added),
+      test_in_folder(a_slot_is_what_an_update_writes),
       cmocka_unit_test(a_damaged_graph_stops_only_the_edits_that_need_it),
       cmocka_unit_test(a_million_nodes_take_no_recursion),
       cmocka_unit_test(a_registered_saver_keeps_its_keys),
