@@ -48,9 +48,8 @@ static tfckpt_keys describe_keys(const tfckpt_keyed *table) {
   const tfckpt_tensor *keys = table->keys;
   uint64_t rows = (uint64_t)table->values->shape[0];
   if (!keys) return (tfckpt_keys){TFCKPT_INT64, table->values->ids, rows, 1, false};
-  bool matrix = keys->rank == 2, power_of_two = !(rows & (rows - 1));
-  return (tfckpt_keys){keys->dtype, NULL, rows, matrix ? (uint64_t)keys->shape[1] : 1,
-                       matrix && power_of_two};
+  return (tfckpt_keys){keys->dtype, NULL, rows, keys->rank == 2 ? (uint64_t)keys->shape[1] : 1,
+                       tfckpt_keyed_has_buckets(table)};
 }
 
 static tfckpt_status load_keys(tfckpt_source *source, const tfckpt_keyed *table,

@@ -2,49 +2,105 @@
 
 #include "base/pattern.h"
 #include "source/rows.h"
-#include "views/tables.h"
+#include "tensor/cast.h"
+#include "tfckpt/read.h"
+#include "views/buckets.h"
+#include "views/keyed.h"
 
-static tfckpt_status matches(void *pattern, tfckpt_bytes name, bool *found, tfckpt_error *err) {
-  return tfckpt_pattern_search(pattern, name, found, err);
+typedef struct densifying {
+  tfckpt_source *source, *view;
+  tfckpt_pattern *pattern;
+  int64_t height;
+  const tfckpt_run *run;
+  bool matched;
+} densifying;
+
+static tfckpt_status check_table(const densifying *job, const tfckpt_keyed *table,
+                                 tfckpt_error *err) {
+  const tfckpt_tensor *keys = table->keys;
+  if (!keys) return TFCKPT_OK;
+  if (keys->dtype == TFCKPT_STRING || (keys->rank == 2 && keys->shape[1] != 1))
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "its keys are %s, which cannot number rows",
+                       keys->dtype == TFCKPT_STRING ? "strings" : "vectors");
+  if (table->values->dtype == TFCKPT_VARIANT)
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "there is no zero to pad variants with");
+  if (tfckpt_lookup(job->source, table->name))
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "another tensor has that name");
+  if (keys->elements <= TFCKPT_MAX_TABLE_ROWS) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_LIMIT, "it has more than %" PRIu64 " rows", TFCKPT_MAX_TABLE_ROWS);
 }
 
-static tfckpt_status check_ids(const tfckpt_tensor *table, int64_t height, tfckpt_error *err) {
+static tfckpt_status check_ids(const int64_t *ids, uint64_t count, const tfckpt_markers *markers,
+                               int64_t height, tfckpt_error *err) {
   int64_t least = 0, most = -1;
-  for (int64_t row = 0; row < table->shape[0]; row++) {
-    least = TFCKPT_MIN(least, table->ids[row]);
-    most = TFCKPT_MAX(most, table->ids[row]);
+  for (uint64_t row = 0; row < count; row++) {
+    if (tfckpt_is_marker(markers, ids[row])) continue;
+    least = TFCKPT_MIN(least, ids[row]);
+    most = TFCKPT_MAX(most, ids[row]);
   }
   if (least >= 0 && most < height) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
-                     "table '%s' has the id %" PRId64 ", which is outside a matrix of %" PRId64
-                     " rows",
-                     table->name, least < 0 ? least : most, height);
+                     "it has the id %" PRId64 ", which is outside a matrix of %" PRId64 " rows",
+                     most >= height ? most : least, height);
 }
 
-static tfckpt_status add_matrix(tfckpt_source *view, tfckpt_source *source,
-                                const tfckpt_tensor *table, int64_t height, tfckpt_error *err) {
-  TFCKPT_TRY(check_ids(table, height, err));
-  uint32_t *rows = tfckpt_arena_alloc(&view->arena, (size_t)height, sizeof *rows);
-  if (!rows) return tfckpt_no_memory(err);
-  for (int64_t id = 0; id < height; id++) rows[id] = TFCKPT_NO_ROW;
-  for (int64_t row = 0; row < table->shape[0]; row++) rows[table->ids[row]] = (uint32_t)row;
+static tfckpt_status add_matrix(const densifying *job, const tfckpt_keyed *table,
+                                const int64_t *ids, tfckpt_error *err) {
+  uint64_t count = (uint64_t)table->values->shape[0], height = (uint64_t)job->height;
+  tfckpt_markers markers = {0};
+  if (tfckpt_keyed_has_buckets(table))
+    TFCKPT_TRY(tfckpt_buckets_find_markers(ids, count, height, &markers, err));
+  TFCKPT_TRY(check_ids(ids, count, &markers, job->height, err));
+  for (size_t i = 0; i < markers.count; i++)
+    tfckpt_note(job->run, "the key %" PRId64 " marks unused buckets of the table '%.*s'",
+                markers.keys[i], TFCKPT_BYTES_ARGS(table->name));
+
+  uint32_t *rows = tfckpt_arena_alloc(&job->view->arena, height, sizeof *rows);
+  const char *name = tfckpt_arena_string(&job->view->arena, table->name);
+  if (!rows || !name) return tfckpt_no_memory(err);
+  for (uint64_t id = 0; id < height; id++) rows[id] = TFCKPT_NO_ROW;
+  for (uint64_t row = 0; row < count; row++)
+    if (!tfckpt_is_marker(&markers, ids[row])) rows[ids[row]] = (uint32_t)row;
   tfckpt_entry *entry;
-  TFCKPT_TRY(tfckpt_view_add(view, source, table, &entry, err));
-  return tfckpt_view_gather(view, entry, rows, (uint64_t)height, NULL, err);
+  TFCKPT_TRY(tfckpt_view_add(job->view, job->source, table->values, &entry, err));
+  entry->tensor.name = name;
+  entry->tensor.name_size = table->name.size;
+  return tfckpt_view_gather(job->view, entry, rows, height, NULL, err);
 }
 
-/* Sets `*matched` to how many tables became matrices. */
-static tfckpt_status fill(tfckpt_source *view, tfckpt_source *source, tfckpt_pattern *pattern,
-                          int64_t height, size_t *matched, tfckpt_error *err) {
-  for (size_t i = 0; i < source->entries.count; i++) {
-    const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
-    bool found = false;
-    if (tensor->ids) TFCKPT_TRY(matches(pattern, tfckpt_name_of(tensor), &found, err));
-    TFCKPT_TRY(found ? add_matrix(view, source, tensor, height, err)
-                     : tfckpt_view_add(view, source, tensor, NULL, err));
-    *matched += found;
+static tfckpt_status add_table(const densifying *job, const tfckpt_keyed *table,
+                               tfckpt_error *err) {
+  TFCKPT_TRY(check_table(job, table, err));
+  if (!table->keys) return add_matrix(job, table, table->values->ids, err);
+  tfckpt_array keys = {.tensor = table->keys};
+  TFCKPT_TRY(tfckpt_load(job->source, &keys, 1, &(tfckpt_load_options){.run = job->run}, err));
+  const int64_t *ids = keys.data;
+  int64_t *widened = NULL;
+  if (table->keys->dtype != TFCKPT_INT64) {
+    ids = widened = calloc(table->keys->elements + 1, sizeof *widened);
+    if (widened)
+      tfckpt_widen_integers(table->keys->dtype, keys.data, table->keys->elements, widened);
   }
-  return tfckpt_source_finish(view, err);
+  tfckpt_status st = ids ? add_matrix(job, table, ids, err) : tfckpt_no_memory(err);
+  free(widened);
+  tfckpt_memory_release(keys.memory);
+  return st;
+}
+
+static tfckpt_status fill(densifying *job, tfckpt_error *err) {
+  for (size_t i = 0; i < job->source->entries.count; i++) {
+    const tfckpt_tensor *tensor = tfckpt_tensor_at(job->source, i);
+    tfckpt_keyed table = tfckpt_keyed_of(job->source, tensor);
+    bool found = false;
+    if (table.values) TFCKPT_TRY(tfckpt_pattern_search(job->pattern, table.name, &found, err));
+    if (!found) TFCKPT_TRY(tfckpt_view_add(job->view, job->source, tensor, NULL, err));
+    if (!found || tensor == table.keys) continue;
+    job->matched = true;
+    tfckpt_status st = add_table(job, &table, err);
+    if (st)
+      return tfckpt_context(err, st, "--densify: table '%.*s'", TFCKPT_BYTES_ARGS(table.name));
+  }
+  return tfckpt_source_finish(job->view, err);
 }
 
 tfckpt_status tfckpt_view_densify(tfckpt_source *source, const char *pattern, int64_t rows,
@@ -52,19 +108,15 @@ tfckpt_status tfckpt_view_densify(tfckpt_source *source, const char *pattern, in
   if (rows < 0 || (uint64_t)rows > TFCKPT_MAX_TABLE_ROWS)
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "--densify takes from 0 to %" PRIu64 " rows",
                        TFCKPT_MAX_TABLE_ROWS);
-  tfckpt_pattern *compiled;
-  tfckpt_source *tables = NULL, *view = NULL;
-  size_t matched = 0;
-  TFCKPT_TRY(tfckpt_pattern_new(tfckpt_text(pattern), &compiled, err));
-  tfckpt_status st = tfckpt_view_some_tables(source, matches, compiled, run, &tables, err);
-  if (!st) st = tfckpt_view_new(tables, &view, err);
-  if (!st) st = fill(view, tables, compiled, rows, &matched, err);
-  if (!st && !matched)
+  densifying job = {.source = source, .height = rows, .run = run};
+  TFCKPT_TRY(tfckpt_pattern_new(tfckpt_text(pattern), &job.pattern, err));
+  tfckpt_status st = tfckpt_view_new(source, &job.view, err);
+  if (!st) st = fill(&job, err);
+  if (!st && !job.matched)
     st = tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                      "--densify '%.300s' matches no embedding table, nor the NAME of a NAME-keys "
                      "and NAME-values pair",
                      pattern);
-  tfckpt_close(tables);
-  tfckpt_pattern_free(compiled);
-  return tfckpt_source_hand_over(view, st, out);
+  tfckpt_pattern_free(job.pattern);
+  return tfckpt_source_hand_over(job.view, st, out);
 }

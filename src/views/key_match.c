@@ -2,15 +2,14 @@
 
 #include "base/map.h"
 #include "base/system.h"
-
-enum { MARKERS = 2 }; /* a DenseHashTable's empty key and deleted key */
+#include "views/buckets.h"
 
 /* Rows by key. A slot is only a row number, an eighth of what a tfckpt_map would take. */
 typedef struct key_index {
   const tfckpt_keys *keys;
   uint32_t *slots;
   uint64_t mask, seed;
-  uint32_t repeated[MARKERS + 1]; /* the first rows of keys that come again */
+  uint32_t repeated[TFCKPT_MAX_MARKERS + 1]; /* the first rows of keys that come again */
   size_t repeated_count;
 } key_index;
 
@@ -46,7 +45,7 @@ static uint32_t *find_slot(const key_index *index, const tfckpt_keys *keys, uint
 static void note_repeat(key_index *index, uint32_t row) {
   for (size_t i = 0; i < index->repeated_count; i++)
     if (index->repeated[i] == row) return;
-  if (index->repeated_count <= MARKERS) index->repeated[index->repeated_count++] = row;
+  if (index->repeated_count <= TFCKPT_MAX_MARKERS) index->repeated[index->repeated_count++] = row;
 }
 
 static bool build_index(key_index *index, tfckpt_arena *scratch) {
@@ -104,11 +103,11 @@ static bool match(const tfckpt_keys *a, const tfckpt_keys *b, tfckpt_arena *aren
   key_index indexes[2] = {{.keys = a}, {.keys = b}};
   bool buckets = a->buckets && b->buckets;
   if (buckets && !build_index(&indexes[0], scratch)) return false;
-  buckets &= indexes[0].repeated_count <= MARKERS;
+  buckets &= indexes[0].repeated_count <= TFCKPT_MAX_MARKERS;
   if (!(buckets && indexes[0].repeated_count) && in_same_order(a, b)) return true;
 
   if (!build_index(&indexes[1], scratch)) return false;
-  if (!buckets || indexes[1].repeated_count > MARKERS)
+  if (!buckets || indexes[1].repeated_count > TFCKPT_MAX_MARKERS)
     indexes[0].repeated_count = indexes[1].repeated_count = 0;
   bool *taken = TFCKPT_NEW(scratch, bool, b->rows);
   uint32_t *rows = tfckpt_arena_alloc(arena, a->rows, sizeof *rows);

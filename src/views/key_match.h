@@ -10,9 +10,7 @@ typedef struct tfckpt_keys {
   tfckpt_dtype dtype;
   const void *data;
   uint64_t rows, width; /* a key is `width` elements */
-  /* They may be the buckets of a DenseHashTable. Unused ones hold its "empty" or "deleted" key,
-   * which no checkpoint records; but no real key repeats. */
-  bool buckets;
+  bool buckets;         /* they may be a DenseHashTable's, in which only markers repeat */
 } tfckpt_keys;
 
 typedef struct tfckpt_key_match {

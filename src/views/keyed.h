@@ -10,6 +10,12 @@ typedef struct tfckpt_keyed {
   const tfckpt_tensor *values; /* NULL if there is no such table */
 } tfckpt_keyed;
 
+/* Whether its keys are shaped as the buckets of a DenseHashTable are; see buckets.h. */
+static inline bool tfckpt_keyed_has_buckets(const tfckpt_keyed *table) {
+  return table->keys && table->keys->rank == 2 &&
+         __builtin_popcountll((uint64_t)table->keys->shape[0]) <= 1;
+}
+
 /* The table that has this name, in either form. */
 tfckpt_keyed tfckpt_keyed_named(const tfckpt_source *source, tfckpt_bytes name);
 

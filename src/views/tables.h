@@ -10,11 +10,4 @@
 tfckpt_status tfckpt_view_tables(tfckpt_source *source, const tfckpt_run *run, tfckpt_source **out,
                                  tfckpt_error *err);
 
-/* The same for only the pairs whose NAME the filter wants. */
-typedef tfckpt_status (*tfckpt_pair_filter)(void *context, tfckpt_bytes name, bool *wanted,
-                                            tfckpt_error *err);
-tfckpt_status tfckpt_view_some_tables(tfckpt_source *source, tfckpt_pair_filter filter,
-                                      void *context, const tfckpt_run *run, tfckpt_source **out,
-                                      tfckpt_error *err);
-
 #endif

@@ -36,13 +36,14 @@ static tfckpt_status move_weights(tfckpt_editing *work, tfckpt_buffer *text, tfc
   return TFCKPT_OK;
 }
 
-/* A variable is its path, and a table's tensors are PATH-keys and PATH-values. Any other attribute
- * follows the path, since an object may have several. */
+/* A variable or a densified table is its path, and a table's tensors are PATH-keys and PATH-values.
+ * Any other attribute follows the path, since an object may have several. */
 static void put_clean_name(tfckpt_bytes path, tfckpt_bytes attribute, tfckpt_buffer *text) {
   char *room = tfckpt_buffer_room(text, path.size);
   if (room) text->size += tfckpt_path_unescape(path, room).size;
   size_t skipped = 0;
-  if (path.size && tfckpt_bytes_equal(attribute, tfckpt_text("VARIABLE_VALUE")))
+  if (path.size && (tfckpt_bytes_equal(attribute, tfckpt_text("VARIABLE_VALUE")) ||
+                    tfckpt_bytes_equal(attribute, tfckpt_text("table"))))
     skipped = attribute.size;
   else if (path.size && tfckpt_starts_with(attribute, "table-"))
     skipped = strlen("table");
