@@ -1,4 +1,4 @@
-"""diff and average match the rows of tables by key."""
+"""The rows of tables go with their keys: in diff and average, and in edits."""
 
 import numpy as np
 import pytest
@@ -11,11 +11,11 @@ def pair(keys, values):
     return {"t-keys": np.array(keys), "t-values": np.array(values, np.float32)}
 
 
-def tensorflow_table(tf, kind, **options):
+def tensorflow_table(tf, kind, markers=(-1, -2), **options):
     default = tf.zeros(2)
     if kind == "dense":
         table = tf.lookup.experimental.DenseHashTable(
-            tf.int64, tf.float32, default, empty_key=-1, deleted_key=-2, **options
+            tf.int64, tf.float32, default, *markers, **options
         )
     else:
         keys = tf.string if kind == "strings" else tf.int64
@@ -98,3 +98,95 @@ def test_what_only_looks_like_a_table_hides_nothing():
         values = np.arange(len(keys))
         assert tfckpt.diff(pair(keys, values), pair(keys, values)).same
         assert tfckpt.diff(pair(keys, values), pair(keys, values + (values == 1)))
+
+
+# ---- Edits ----
+
+
+def saved_table(tf, path, kind, ids, removed=(), **options):
+    """Saves a table in which the row of each id is [id + 1, 7]."""
+    table, checkpoint = tensorflow_table(tf, kind, **options)
+    keys = np.array(ids, "S" if kind == "strings" else np.int64)
+    table.insert(keys, np.float32([[number + 1, 7] for number in ids]))
+    table.remove(np.array(removed, keys.dtype))
+    return table, checkpoint.write(str(path))
+
+
+@pytest.mark.parametrize("kind", ["integers", "dense"])
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"resize": "values=0:2"},
+        {"resize": "values=-2:2"},
+        {"resize": "keys=-1:2"},
+        {"resize": "table=0:16"},
+        {"transpose": "values"},
+        {"cast": "keys=bfloat16"},
+        {"cast": "keys=int32", "saturate": True},
+    ],
+    ids=str,
+)
+def test_no_edit_parts_rows_from_their_keys(tf, tmp_path, kind, edits):
+    _, path = saved_table(tf, tmp_path / "in", kind, [0, 257, 256], initial_num_buckets=8)
+    with pytest.raises(ValueError, match="hash table"):
+        tfckpt.convert(path, tmp_path / "out", **edits)
+
+
+def test_the_rows_of_a_hash_table_can_be_widened_or_taken_alone(tf, tmp_path):
+    _, path = saved_table(tf, tmp_path / "in", "integers", [4, 2])
+    tfckpt.convert(path, tmp_path / "wide", resize="values=1:3")
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, tf.zeros(3))
+    tf.train.Checkpoint(table=table).read(str(tmp_path / "wide")).assert_consumed()
+    assert table.lookup(np.int64([2, 4])).numpy().tolist() == [[3, 7, 0], [5, 7, 0]]
+    tfckpt.convert(pair([4, 2], [5, 3]), tmp_path / "cut", exclude="keys", resize="values=0:1")
+    assert tfckpt.load(tmp_path / "cut")["t-values"].tolist() == [5]
+
+
+@pytest.mark.parametrize("markers", [(-1, -2), (0, 1), (2**62, -5)])
+@pytest.mark.parametrize("removals", [0, 1, 2, 150])
+def test_a_dense_hash_table_is_densified(tf, tmp_path, markers, removals):
+    ids = np.random.default_rng(removals).choice(np.arange(2, 5000), 400, replace=False)
+    options = {"markers": markers, "initial_num_buckets": 512}
+    table, path = saved_table(tf, tmp_path / "in", "dense", ids, ids[:removals], **options)
+    cli("convert", path, "-o", tmp_path / "out.npz", "--densify", "table=5000", "--clean-names")
+    matrix = np.load(tmp_path / "out.npz")["table"]
+    legal = np.setdiff1d(np.arange(5000), markers)
+    assert matrix.shape == (5000, 2)
+    np.testing.assert_array_equal(matrix[legal], table.lookup(legal))
+
+
+def test_no_real_key_is_taken_for_a_marker(tf, tmp_path):
+    random = np.random.default_rng(0)
+    for outside in [*range(1000, 1020), *range(-22, -2)]:
+        ids = [*random.choice(1000, 50, replace=False), outside]
+        removed = ids[: outside % 3]
+        _, path = saved_table(tf, tmp_path / "in", "dense", ids, removed, initial_num_buckets=64)
+        with pytest.raises(ValueError, match=f"the id {outside},"):
+            tfckpt.convert(path, tmp_path / "out.npz", densify="table=1000")
+
+
+def test_tables_of_scalars_and_of_int32_keys_are_densified(tmp_path):
+    tfckpt.convert(pair(np.int32([2, 0]), [5, 3]), tmp_path / "out.npz", densify="t=4")
+    assert np.load(tmp_path / "out.npz")["t"].tolist() == [3, 0, 5, 0]
+
+
+@pytest.mark.parametrize(
+    ("tensors", "cause"),
+    [
+        (pair([b"a"], [1]), "keys are strings"),
+        (pair([[1, 2]], [1]), "keys are vectors"),
+        (pair([[0], [0], [1], [1], [2], [2], [3], [4]], range(8)), "more than two repeat"),
+        (pair([1], [1]) | {"t": np.ones(1)}, "another tensor has that name"),
+    ],
+)
+def test_densify_says_why_it_cannot(tmp_path, tensors, cause):
+    with pytest.raises(ValueError, match=f"table 't': .*{cause}"):
+        tfckpt.convert(tensors, tmp_path / "out", densify="t=8")
+
+
+def test_an_aggregate_adds_a_hash_table_only_by_key():
+    with pytest.raises(ValueError, match="hash table"):
+        tfckpt.Aggregator(sum="values", exclude="keys").add(pair([1, 2], [10, 20]))
+    aggregator = tfckpt.Aggregator(sum="values", group_by="t-keys")
+    aggregator.add_all([pair([1, 2], [10, 20]), pair([2, 1], [2, 1])])
+    assert aggregator.result()["t-values"].tolist() == [11, 22]

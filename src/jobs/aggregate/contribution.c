@@ -4,12 +4,15 @@
 #include "source/stored.h"
 #include "source/sweep.h"
 #include "tensor/cast.h"
+#include "views/keyed.h"
 
 #define reject(err, ...) tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, __VA_ARGS__)
 #define term_context(err, st, name) \
   tfckpt_context(err, st, "tensor '%.*s'", TFCKPT_BYTES_ARGS(name))
 
 /* ---- Describing ---- */
+
+enum { BY_PLACE = 1 << TFCKPT_USE_SUM | 1 << TFCKPT_USE_MEAN };
 
 static tfckpt_status list_terms(tfckpt_aggregator *aggregator, bool is_fixed,
                                 const tfckpt_source *report, tfckpt_terms *out, tfckpt_error *err) {
@@ -22,6 +25,10 @@ static tfckpt_status list_terms(tfckpt_aggregator *aggregator, bool is_fixed,
     size_t uses = known ? *known : 0;
     tfckpt_status st =
         known ? TFCKPT_OK : tfckpt_rules_apply(&aggregator->rules, name, tensor->rank, &uses, err);
+    if (!st && uses & BY_PLACE && tfckpt_keyed_partner(report, tensor))
+      st = reject(
+          err,
+          "the rows of a hash table are in no order; --group-by its keys, or --densify it first");
     if (st) return term_context(err, st, name);
     for (tfckpt_term_use use = 0; use < TFCKPT_USES; use++)
       if (uses >> use & 1)

@@ -7,6 +7,7 @@
 #include "jobs/edit/edit.h"
 #include "tensor/cast.h"
 #include "views/cast.h"
+#include "views/keyed.h"
 #include "views/partition.h"
 #include "views/resize.h"
 
@@ -57,6 +58,13 @@ static tfckpt_status refuse_table(tfckpt_error *err) {
                      "the rows of an embedding table go with their ids; --densify it first");
 }
 
+/* The hash table that an item is half of, unless the other half is dropped. */
+static tfckpt_keyed hash_table_of(const tfckpt_editing *work, const tfckpt_item *item) {
+  const tfckpt_tensor *partner = tfckpt_keyed_partner(work->source, item->from);
+  bool whole = partner && !work->items[tfckpt_index_of(work->source, partner)].dropped;
+  return whole ? tfckpt_keyed_of(work->source, item->from) : (tfckpt_keyed){0};
+}
+
 static tfckpt_status resolve_axis(const tfckpt_rule *rule, const tfckpt_tensor *tensor,
                                   size_t *axis, tfckpt_error *err) {
   int64_t rank = (int64_t)tensor->rank;
@@ -93,7 +101,7 @@ static tfckpt_status match_cast(tfckpt_editing *work, const tfckpt_rule *rule, t
                        rule->spelling, tfckpt_dtype_name(rule->dtype));
   if (!rule->pattern || is_float(rule->dtype)) {
     tfckpt_status st = tfckpt_editing_match(work, rule, can_cast_float, "float tensor", err);
-    if (!st || !rule->pattern) return st;
+    if (st != TFCKPT_INVALID_ARGUMENT || !rule->pattern) return st;
     return tfckpt_editing_match(work, rule, can_cast_other, "tensor that it can cast", err);
   }
   return tfckpt_editing_match(work, rule, can_cast, "tensor that it can cast", err);
@@ -108,9 +116,14 @@ static bool loses_its_slices(const tfckpt_editing *work, const tfckpt_item *item
 
 static tfckpt_status derive_cast(tfckpt_editing *work, tfckpt_item *item, tfckpt_source *layer,
                                  tfckpt_entry *entry, const char **step, tfckpt_error *err) {
+  tfckpt_dtype dtype = item->rule->dtype;
+  bool saturate = tfckpt_editing_has(work, TFCKPT_EDIT_SATURATE);
+  if (hash_table_of(work, item).keys == item->from &&
+      !(dtype == TFCKPT_INT64 || (dtype == TFCKPT_INT32 && !saturate)))
+    return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                       "the keys of a hash table could run together; match only its -values");
   *step = "cast";
-  return tfckpt_view_cast(layer, entry, item->rule->dtype,
-                          tfckpt_editing_has(work, TFCKPT_EDIT_SATURATE), err);
+  return tfckpt_view_cast(layer, entry, dtype, saturate, err);
 }
 
 /* A tensor is cast once, by the last rule that names it, or else by the last with no pattern. */
@@ -138,7 +151,6 @@ static tfckpt_status transpose(const tfckpt_rule *rule, tfckpt_source *layer, tf
                                tfckpt_error *err) {
   static const size_t SWAP[] = {1, 0};
   const tfckpt_tensor *tensor = &entry->tensor;
-  if (tensor->ids) return refuse_table(err);
   if (tensor->rank != (rule->order ? rule->rank : 2))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "its shape is %s, so give the order of its %zu axes after an '='",
@@ -146,17 +158,32 @@ static tfckpt_status transpose(const tfckpt_rule *rule, tfckpt_source *layer, tf
   return tfckpt_view_permute(layer, entry, rule->order ? rule->order : SWAP, err);
 }
 
+static bool keeps_rows(const tfckpt_rule *rule, const tfckpt_tensor *tensor) {
+  if (rule->verb == TFCKPT_EDIT_TRANSPOSE) return rule->order && !rule->order[0];
+  return rule->axis && rule->axis != -(int64_t)tensor->rank;
+}
+
+/* The rows of a table lie in no order, and a padded key would take the place of a real one. */
+static tfckpt_status check_table_survives(const tfckpt_editing *work, const tfckpt_item *item,
+                                          tfckpt_error *err) {
+  const tfckpt_tensor *keys = hash_table_of(work, item).keys;
+  if (keys != item->from && keeps_rows(item->rule, item->tensor)) return TFCKPT_OK;
+  if (!keys) return item->tensor->ids ? refuse_table(err) : TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                     "it is half of a hash table, whose rows go with their keys; --densify the "
+                     "table first, or --exclude the other half");
+}
+
 static tfckpt_status derive_reshaped(tfckpt_editing *work, tfckpt_item *item, tfckpt_source *layer,
                                      tfckpt_entry *entry, const char **step, tfckpt_error *err) {
-  (void)work;
   const tfckpt_rule *rule = item->rule;
   if (++item->reshapes > MAX_RESHAPES)
     return tfckpt_fail(err, TFCKPT_LIMIT, "more than %d transposes and resizes", MAX_RESHAPES);
+  TFCKPT_TRY(check_table_survives(work, item, err));
   *step = rule->verb == TFCKPT_EDIT_TRANSPOSE ? "transposed" : "resized";
   if (rule->verb == TFCKPT_EDIT_TRANSPOSE) return transpose(rule, layer, entry, err);
   size_t axis;
   TFCKPT_TRY(resolve_axis(rule, &entry->tensor, &axis, err));
-  if (entry->tensor.ids && !axis) return refuse_table(err);
   return tfckpt_view_resize(layer, entry, axis, rule->size, err);
 }
 
