@@ -1,12 +1,11 @@
-"""A bar for each ratio on a logarithmic axis, and a tick for each target, as SVG."""
+"""A bar for the slowest way in of each row, on a logarithmic axis, with its target, as SVG."""
 
 import math
 from html import escape
 
 WIDTH, LEFT, RIGHT, TOP = 960, 380, 110, 56
-BAR, GAP = 11, 9
+BAR, GAP = 11, 6
 COLOURS = {"C": "#0072b2", "Python": "#e69f00", "command": "#009e73"}
-OTHER_COLOUR = "#888888"
 
 
 def text(x, y, words, anchor="start", size=12):
@@ -20,30 +19,31 @@ def box(x, y, width, height, colour):
 
 
 def legend():
-    yield text(10, 20, "Times faster than the peer", size=14)
+    yield text(10, 20, "Times faster than the peer, by the slowest way in", size=14)
     for place, (name, colour) in enumerate([*COLOURS.items(), ("target", "black")]):
         x = LEFT + 100 * place
         yield box(x, 10, 2 if name == "target" else BAR, BAR, colour)
         yield text(x + BAR + 4, 20, name)
 
 
-def bars(key, row, y, x_of, figure):
-    height = BAR * len(row["ours"])
-    yield text(LEFT - 8, y + height / 2 + 4, f"{row['title']} ({key})", "end")
-    target = x_of(row["target_ratio"])
-    for place, (way, side) in enumerate(row["ours"].items()):
-        top, end = y + BAR * place, x_of(side["ratio"])
-        yield box(LEFT, top, end - LEFT, BAR - 1, COLOURS.get(way, OTHER_COLOUR))
-        remark = "" if side["verdict"] == "met" else f" {side['verdict']}"
-        yield text(
-            max(end, target) + 5, top + BAR - 2, f"{figure(side['ratio'])}x{remark}", size=10
-        )
-    yield box(target - 1, y - 2, 2, height + 3, "black")
+def slowest(row):
+    rated = {way: side for way, side in row["ours"].items() if side["ratio"]}
+    return min(rated.items(), key=lambda item: item[1]["ratio"])
+
+
+def bar(key, row, y, x_of, figure):
+    way, side = slowest(row)
+    end, target = x_of(side["ratio"]), x_of(row["target_ratio"])
+    remark = "" if side["verdict"] == "met" else f" {side['verdict']}"
+    yield text(LEFT - 8, y + BAR - 1, f"{row['title']} ({key})", "end")
+    yield box(LEFT, y, end - LEFT, BAR, COLOURS[way])
+    yield text(max(end, target) + 5, y + BAR - 2, f"{figure(side['ratio'])}x{remark}", size=10)
+    yield box(target - 1, y - 2, 2, BAR + 4, "black")
 
 
 def draw(rows, figure):
     races = {key: row for key, row in rows.items() if row["kind"] == "race"}
-    ratios = [side["ratio"] for row in races.values() for side in row["ours"].values()]
+    ratios = [slowest(row)[1]["ratio"] for row in races.values()]
     decades = math.log10(max([10, *ratios, *(row["target_ratio"] for row in races.values())]))
 
     def x_of(ratio):
@@ -51,8 +51,8 @@ def draw(rows, figure):
 
     shapes, y = [], TOP
     for key, row in races.items():
-        shapes += bars(key, row, y, x_of, figure)
-        y += BAR * len(row["ours"]) + GAP
+        shapes += bar(key, row, y, x_of, figure)
+        y += BAR + GAP
     grid = []
     for ratio in (10**power for power in range(int(decades) + 1)):
         grid.append(box(x_of(ratio), TOP - 6, 1, y - TOP + 6, "#dddddd"))

@@ -3,51 +3,64 @@
 A file named rows_*.py declares rows. Each is a function that prepares the inputs, which is not
 timed, and returns the sides (see sides.py):
 
-    @row("R3", "Load the model, V2")
-    def load_model():
-        path = inputs.model()
+    @row("R6", "Load the model, V1")
+    def load_v1():
+        path = inputs.model_v1()
         return Race(
-            ours={"C": Driver("load", path), "Python": Call(tfckpt.load, path)},
+            ours={"C": Driver("read", "load", path), "Python": Call(tfckpt.load, path)},
             peers=peers.loaders(path),
-            target=2.5,
+            target=8,
         )
+
+sweep.py declares the rows of a feature at every size.
 """
 
 import math
+import random
 import statistics
 from collections import namedtuple
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from sides import Side, clear_output
+import tallies
+from disk import clear_output
+from sides import Side
 
 MB = 10**6
+TARGET = 2  # the peer's time over ours, unless a row says otherwise
 NEAR_LOOP = 1.25  # this close to a plain loop, the machine is the limit
 MIN_RUNS = 3
 MAX_RUNS = 31
-SECONDS_PER_SIDE = 0.8  # a side rests once it has had this long, and MIN_RUNS
+SECONDS_PER_SIDE = 0.6  # a side rests once it has had this long, and MIN_RUNS
 BRIEF, BURST = 0.001, 25  # a run this short is repeated, or it would time the change of turn
-HOPELESS = 2  # a slow peer whose first run takes this many times another's is not run again
+LONG = 0.35  # a first run this long counts; a shorter one only warms up
+SLOW, HOPELESS = 1.5, 2  # a peer this slow, and this many times slower than another, runs once
 
-Row = namedtuple("Row", "title prepare slow")
+Row = namedtuple("Row", "title prepare slow cell cold", defaults=[False, None, False])
 ROWS = {}
+
+
+def declare(key, new):
+    if key in ROWS:
+        raise ValueError(f"two rows are named {key}")
+    ROWS[key] = new
 
 
 def row(key, title, slow=False):
     """Declares a row. Its key, such as "R3", or a pattern selects it; only its key, if `slow`."""
 
-    def declare(prepare):
-        if key in ROWS:
-            raise ValueError(f"two rows are named {key}")
-        ROWS[key] = Row(title, prepare, slow)
+    def declare_row(prepare):
+        declare(key, Row(title, prepare, slow))
         return prepare
 
-    return declare
+    return declare_row
 
 
-def medians(groups, alternatives, before_run):
+def medians(groups, before_run, after_first=lambda _group, _side: None):
     """Times all sides in turn, round after round. Returns {group: {name: median seconds}}.
 
-    In the groups named by `alternatives` only the fastest side matters.
+    Each round has a new order, so that no side always follows the same one.
     """
 
     def run(action):
@@ -60,30 +73,39 @@ def medians(groups, alternatives, before_run):
         return took if took > BRIEF else statistics.median(run(side.time) for _ in range(BURST))
 
     sides = {(group, name): side for group in groups for name, side in groups[group].items()}
+    samples, orders = {}, random.Random(0)
     try:
-        for side in sides.values():
-            run(side.warm_up)
-        samples = {key: [sample(side)] for key, side in sides.items()}
-        for group in alternatives:
-            drop_hopeless(samples, group)
-        for _ in range(MAX_RUNS - 1):
-            for key, taken in samples.items():
+        for key, side in sides.items():
+            took = run(side.time_first)
+            after_first(key[0], side)
+            samples[key] = [took] if took > LONG else []
+        drop_hopeless(samples)
+        for _ in range(MAX_RUNS):
+            for key, taken in orders.sample(list(samples.items()), len(samples)):
                 if len(taken) < MIN_RUNS or sum(taken) < SECONDS_PER_SIDE:
                     taken.append(sample(sides[key]))
     finally:
         for side in sides.values():
             side.close()
-    result = {group: {} for group in groups}
-    for (group, name), taken in samples.items():
-        result[group][name] = statistics.median(taken)
-    return result
+    return {
+        group: {
+            name: statistics.median(taken) for (g, name), taken in samples.items() if g == group
+        }
+        for group in groups
+    }
 
 
-def drop_hopeless(samples, group):
-    first = {key: taken[0] for key, taken in samples.items() if key[0] == group}
+def drop_hopeless(samples):
+    first = {key: sum(taken) for key, taken in samples.items() if key[0] == "peers"}
     for key, took in first.items():
-        if took > max(SECONDS_PER_SIDE, HOPELESS * min(first.values())):
+        if took > max(SLOW, HOPELESS * min(first.values())):
             del samples[key]
+
+
+def speed_verdict(ratio, target, seconds, loop_seconds):
+    if ratio >= target:
+        return "met"
+    return "at the loop" if seconds <= NEAR_LOOP * (loop_seconds or 0) else "missed"
 
 
 @dataclass
@@ -92,29 +114,47 @@ class Race:
 
     ours: dict[str, Side]
     peers: dict[str, Side]
-    target: float = 2  # the peer's time over ours
+    target: float = TARGET
     loops: dict[str, Side] = field(default_factory=dict)  # see sides.plain_loop
+    besides: dict[str, Side] = field(default_factory=dict)  # what a way in must add to the loop
     near_loop: bool = False  # ours must also be within NEAR_LOOP of the fastest loop
     max_memory: int | None = None  # bytes, for each of ours that has a process to itself
     max_seconds: float | None = None
+    output: Path | None = None  # what ours and the peers all write, which is then their result
+    set_up: Callable[[], None] = lambda: None  # before each run
+    unrated_below: float = 0  # the command gets no ratio to a peer that takes less than this
 
     def measure(self, before_run):
-        groups = {"ours": self.ours, "peers": self.peers, "loops": self.loops}
-        times = medians(groups, {"peers", "loops"}, before_run)
+        groups = {name: getattr(self, name) for name in ("ours", "peers", "loops", "besides")}
+        times = medians(groups, lambda: (self.set_up(), before_run()), self.tally_output)
+        self.check_tallies()
         peer = min(times["peers"], key=times["peers"].get)
         peer_seconds = times["peers"][peer]
-        loop_seconds = min(times["loops"].values(), default=None)
+        loop = min(times["loops"].values(), default=None)
         return {
             "kind": "race",
             "target": self.describe_target(),
             "target_ratio": self.target,
             "peer": {"name": peer, "seconds": peer_seconds, "peak": self.peers[peer].peak},
-            "loop_seconds": loop_seconds,
             "ours": {
-                way: self.judge(seconds, self.ours[way].peak, peer_seconds, loop_seconds)
+                way: self.judge(
+                    way, seconds, peer_seconds, loop and loop + times["besides"].get(way, 0)
+                )
                 for way, seconds in times["ours"].items()
             },
         }
+
+    def tally_output(self, group, side):
+        if self.output and group in ("ours", "peers"):
+            side.tally = tallies.written(self.output)
+
+    def check_tallies(self):
+        """Counts must be equal. Sums of floats may differ by their rounding."""
+        sides = self.ours | self.peers
+        found = {name: side.tally for name, side in sides.items() if side.tally is not None}
+        least, most = min(found.values(), default=0), max(found.values(), default=0)
+        if most - least > min(0.5, 1e-6 * abs(most)):
+            raise RuntimeError(f"the sides did not do the same work: {found}")
 
     def describe_target(self):
         parts = [f"{self.target:g}x"]
@@ -126,18 +166,24 @@ class Race:
             parts.append(f"under {self.max_seconds * 1000:g} ms")
         return ", ".join(parts)
 
-    def judge(self, seconds, peak, peer_seconds, loop_seconds):
-        ratio = peer_seconds / seconds
-        near_loop = loop_seconds is not None and seconds <= NEAR_LOOP * loop_seconds
+    def judge(self, way, seconds, peer_seconds, loop_seconds):
+        peak, ratio = self.ours[way].peak, peer_seconds / seconds
+        verdict = speed_verdict(ratio, self.target, seconds, loop_seconds)
         if (peak or 0) > (self.max_memory or math.inf):
             verdict = "missed (memory)"
         elif seconds > (self.max_seconds or math.inf):
             verdict = "missed"
-        elif ratio >= self.target:
-            verdict = "missed (loop)" if self.near_loop and not near_loop else "met"
-        else:
-            verdict = "at the loop" if near_loop else "missed"
-        return {"seconds": seconds, "peak": peak, "ratio": ratio, "verdict": verdict}
+        elif way == "command" and peer_seconds < self.unrated_below:
+            ratio, verdict = None, "no ratio"
+        elif verdict == "met" and self.near_loop and seconds > NEAR_LOOP * loop_seconds:
+            verdict = "missed (loop)"
+        return {
+            "seconds": seconds,
+            "peak": peak,
+            "loop_seconds": loop_seconds,
+            "ratio": ratio,
+            "verdict": verdict,
+        }
 
 
 @dataclass
@@ -148,7 +194,7 @@ class Growth:
     limit: float = 15  # the time for ten times the size, over the whole range
 
     def measure(self, before_run):
-        times = medians(self.ours, (), before_run)
+        times = medians(self.ours, before_run)
         return {
             "kind": "growth",
             "target": f"under {self.limit:g}x",

@@ -2,16 +2,26 @@
 
 import fcntl
 import functools
+import inspect
 import shutil
+from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
 import peers
-from sides import DATA, sync
+from disk import DATA, files_in, sync
 
 TABLE = "table"  # the name of the tensor in each checkpoint that has only one
 used = set()  # the folders that the current row has asked for
+
+Model = namedtuple("Model", "layers width words positions")
+MODELS = {
+    "tiny": Model(1, 8, 64, 8),  # 6 kB in 18 tensors
+    "usual": Model(12, 768, 30522, 512),  # 436 MB in 194, like BERT-base
+    "large": Model(18, 1024, 30522, 512),  # 1 GB in 290
+}
 
 
 def cached(write):
@@ -21,7 +31,10 @@ def cached(write):
     """
 
     @functools.wraps(write)
-    def path_of(*parameters):
+    def path_of(*given):
+        call = inspect.signature(write).bind("", *given)
+        call.apply_defaults()
+        parameters = call.args[1:]
         folder = DATA / "-".join([write.__name__, *map(str, parameters)])
         done = folder.with_name(folder.name + ".done")
         DATA.mkdir(parents=True, exist_ok=True)
@@ -39,6 +52,11 @@ def cached(write):
     return path_of
 
 
+def files(*paths):
+    """All the files of these inputs."""
+    return files_in(*(Path(path).parent for path in paths))
+
+
 def data_file(prefix):
     return f"{prefix}.data-00000-of-00001"
 
@@ -47,17 +65,18 @@ def random_floats(shape, seed=0):
     return np.random.default_rng(seed).random(shape, np.float32) - np.float32(0.5)
 
 
-def model_arrays(seed=0):
-    """436 MB of float32 in 194 tensors, shaped like BERT-base."""
-    shapes = {"embeddings/word": (30522, 768), "embeddings/position": (512, 768)}
-    dense = dict.fromkeys(["query", "key", "value", "attention_output"], (768, 768))
-    dense |= {"intermediate": (768, 3072), "output": (3072, 768)}
-    for layer in range(12):
+def model_arrays(size="usual", seed=0):
+    """The float32 weights of a transformer."""
+    layers, width, words, positions = MODELS[size]
+    shapes = {"embeddings/word": (words, width), "embeddings/position": (positions, width)}
+    dense = dict.fromkeys(["query", "key", "value", "attention_output"], (width, width))
+    dense |= {"intermediate": (width, 4 * width), "output": (4 * width, width)}
+    for layer in range(layers):
         for name, shape in dense.items():
             shapes[f"layer_{layer}/{name}/kernel"] = shape
             shapes[f"layer_{layer}/{name}/bias"] = shape[1:]
         for name in ("attention_norm", "output_norm"):
-            shapes[f"layer_{layer}/{name}/gamma"] = shapes[f"layer_{layer}/{name}/beta"] = (768,)
+            shapes[f"layer_{layer}/{name}/gamma"] = shapes[f"layer_{layer}/{name}/beta"] = (width,)
     return {name: random_floats(shapes[name], [seed, i]) for i, name in enumerate(sorted(shapes))}
 
 
@@ -71,8 +90,8 @@ def save(path, arrays, version=2):
 
 
 @cached
-def model(path, seed=0):
-    save(path, model_arrays(seed))
+def model(path, size="usual", seed=0):
+    save(path, model_arrays(size, seed))
 
 
 @cached

@@ -11,9 +11,18 @@ import subprocess
 from pathlib import Path
 
 import chart
-from sides import CPUS, DATA, ROOT
+import harness
+import sweep
+from disk import DATA, ROOT
+from sides import CPUS
 
 HEADLINES = ["R1", "R2", "R3", "R6", "R10", "W1", "A1"]
+SWEEP_CAPTION = f"""\
+Every feature at every size: our time, and the peer's over ours.
+A cell under {harness.TARGET}x gives its plain loop too, and is a miss, in **bold**, unless it is
+within {harness.NEAR_LOOP}x of that. The command starts a process and the peer does not, so it has
+no ratio on tiny inputs, or where the peer takes under {sweep.BRIEF_PEER * 1000:g} ms.
+"""
 GENERATED = re.compile(r"(<!-- generated[^\n]*-->\n).*(<!-- end -->)", re.DOTALL)
 
 
@@ -58,19 +67,22 @@ def series(side):
     return "; ".join(f"{size:,}: {duration(seconds)}" for size, seconds in side["sizes"])
 
 
+def times(ratio):
+    return "" if ratio is None else f"{figure(ratio)}x"
+
+
 def plain_text(key, row):
     """One row, for the terminal."""
-    lines = [f"{key}  {row['title']}  (target: {row['target']})"]
+    lines = [f"{key}  {row['title']}  (target: {row['target']}; measured in {row['took']:.0f} s)"]
     for way, side in row["ours"].items():
         if row["kind"] == "race":
-            measured = f"{cost(side):22}{figure(side['ratio']) + 'x':>8}"
+            loop = f"loop {duration(side['loop_seconds'])}" if side["loop_seconds"] else ""
+            measured = f"{cost(side):22}{times(side['ratio']):>8}  {loop:14}"
         else:
-            measured = f"{series(side)}; ten times the size takes {figure(side['growth'])}x"
+            measured = f"{series(side)}; ten times the size takes {times(side['growth'])}"
         lines.append(f"    {way:20}{measured}  {side['verdict']}")
     if row["kind"] == "race":
         lines.append(f"    {row['peer']['name']:19} {cost(row['peer'])}")
-        if row["loop_seconds"]:
-            lines.append(f"    {'plain loop':20}{duration(row['loop_seconds'])}")
     return "\n".join(lines)
 
 
@@ -91,24 +103,56 @@ def table_lines(rows, kind, shared_cells, own_cells):
             shared = [""] * len(shared)
 
 
+def numbered_rows(results):
+    return {key: row for key, row in results["rows"].items() if "/" not in key}
+
+
+def sweep_cell(side):
+    """Every cell is held to the common target, whatever its numbered row's."""
+    if side is None:
+        return ""
+    seconds, ratio, loop = side["seconds"], side["ratio"], side["loop_seconds"]
+    if ratio is None:
+        return duration(seconds)
+    verdict = harness.speed_verdict(ratio, harness.TARGET, seconds, loop)
+    text = f"{duration(seconds)}, {times(ratio)}"
+    if verdict == "met":
+        return text
+    text += f" (loop {duration(loop)})" if loop else ""
+    return f"**{text}**" if verdict == "missed" else text
+
+
+def sweep_lines(rows):
+    cells = {row["cell"]: row["ours"] for row in rows.values() if row.get("cell")}
+    for name, title in sweep.FEATURES.items():
+        columns = [cells.get(f"{name}/{column}", {}) for column in sweep.COLUMNS]
+        for place, way in enumerate(dict.fromkeys(way for sides in columns for way in sides)):
+            yield ["" if place else title, way, *(sweep_cell(sides.get(way)) for sides in columns)]
+
+
 def markdown(results):
-    rows = results["rows"]
+    rows = numbered_rows(results)
     races = table_lines(
         rows,
         "race",
-        lambda row: [f"{cost(row['peer'])} ({row['peer']['name']})", duration(row["loop_seconds"])],
-        lambda side: [cost(side), f"{figure(side['ratio'])}x"],
+        lambda row: [f"{cost(row['peer'])} ({row['peer']['name']})"],
+        lambda side: [cost(side), duration(side["loop_seconds"]), times(side["ratio"])],
     )
     growth = table_lines(
-        rows, "growth", lambda _: [], lambda side: [series(side), f"{figure(side['growth'])}x"]
+        rows, "growth", lambda _: [], lambda side: [series(side), times(side["growth"])]
     )
     return "\n".join(
         [
             f"Measured on {results['machine']}.\n",
             "![How many times faster than the peer each row is](performance.svg)\n",
             table(
-                ["#", "Work", "Peer", "Plain loop", "Target", "Through", "Ours", "Ratio", "Result"],
+                ["#", "Work", "Peer", "Target", "Through", "Ours", "Plain loop", "Ratio", "Result"],
                 races,
+            ),
+            SWEEP_CAPTION,
+            table(
+                ["Feature", "Through", *map(str.capitalize, sweep.COLUMNS)],
+                sweep_lines(results["rows"]),
             ),
             "How the time grows with the size of the work:\n",
             table(
@@ -124,8 +168,8 @@ def headlines(results):
     lines = []
     for row in (results["rows"][key] for key in HEADLINES if key in results["rows"]):
         ours = max(row["ours"].values(), key=lambda side: side["seconds"])
-        times = duration(row["peer"]["seconds"]), duration(ours["seconds"])
-        lines.append([row["title"], *times, f"{figure(ours['ratio'])}x"])
+        durations = duration(row["peer"]["seconds"]), duration(ours["seconds"])
+        lines.append([row["title"], *durations, times(ours["ratio"])])
     hardware = results["machine"].split(",")[0]
     caption = f"On {hardware}, with checksums on. The model is 436 MB, shaped like BERT-base.\n\n"
     return caption + table(["Work", "TensorFlow", "tfckpt", "Ratio"], lines)
@@ -143,7 +187,7 @@ def main():
     results = json.loads(arguments.results.read_text())
     fill(arguments.root / "README.md", headlines(results))
     fill(arguments.root / "docs/performance.md", markdown(results))
-    (arguments.root / "docs/performance.svg").write_text(chart.draw(results["rows"], figure))
+    (arguments.root / "docs/performance.svg").write_text(chart.draw(numbered_rows(results), figure))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
 """Comparing, summarising and averaging. The peers are TensorFlow's reader and NumPy."""
 
+import json
+
 import numpy as np
 import tensorflow as tf
 
 import inputs
+import ours
 import peers
 import tfckpt
-from harness import MB, Race, row
-from sides import OUT, Call, command, plain_loop
-
-TARGET = OUT / "mean"
+from harness import MB, Race
+from sides import TARGET, V2_FILES, Call, Driver, command, plain_loop
+from sweep import feature, numbered
 
 
 def tensors(path):
@@ -38,31 +40,47 @@ def numpy_average(paths):
         for _, other in same[1:]:
             total += other
         means[name] = (total / len(paths)).astype(first.dtype)
-    peers.saver(TARGET, means, means.values())()
+    inputs.save(TARGET, means)
 
 
-@row("E3a", "Diff two models")
-def diff():
-    a, b = inputs.model(), inputs.model(1)
-    ours = {"Python": Call(tfckpt.diff, a, b), "command": command("diff", a, b, status=1)}
-    return Race(ours, {"NumPy": Call(numpy_diff, a, b)}, 5, max_memory=64 * MB)
+def printed_sum(member, field):
+    return lambda output: sum(one[field] for one in json.loads(output)[member])
 
 
-@row("E3b", "Statistics of the model")
-def stats():
-    path = inputs.model()
-    ours = {"Python": Call(tfckpt.stats, path), "command": command("stats", path)}
-    return Race(ours, {"NumPy": Call(numpy_stats, path)}, 5, max_memory=64 * MB)
-
-
-@row("A1", "Average 5 models in float64")
-def average():
-    paths = [inputs.model(), *map(inputs.model, range(1, 5))]
-    ours = {
-        "Python": Call(tfckpt.average, paths, TARGET),
-        "command": command("average", *paths, "-o", TARGET),
+@feature("diff", usual=numbered("E3a", "Diff two models", target=5, max_memory=64 * MB))
+def diff(size):
+    a, b = inputs.model(size), inputs.model(size, 1)
+    sides = {
+        "C": Driver("read", "diff", a, b),
+        "Python": Call(tfckpt.diff, a, b).tallied(lambda r: sum(d.max_abs for d in r.different)),
+        "command": command("diff", a, b, "--json", status=1).tallied(
+            printed_sum("different", "max_abs")
+        ),
     }
-    rivals = {"NumPy": peers.durably(numpy_average, paths)}
-    # Merely copying one model, which shows how much of the time is the disk's.
-    loops = plain_loop("copy", inputs.data_file(paths[0]))
-    return Race(ours, rivals, 6, loops, max_memory=64 * MB)
+    peer = Call(numpy_diff, a, b).tallied(lambda result: sum(map(float, result.values())))
+    return Race(sides, {"NumPy": peer}, loops=plain_loop("verify", inputs.files(a, b)))
+
+
+@feature("stats", usual=numbered("E3b", "Statistics of the model", target=5, max_memory=64 * MB))
+def stats(size):
+    path = inputs.model(size)
+    sides = {
+        "C": Driver("read", "stats", path),
+        "Python": Call(tfckpt.stats, path).tallied(lambda r: sum(s.max for s in r.values())),
+        "command": command("stats", path, "--json").tallied(printed_sum("tensors", "max")),
+    }
+    peer = Call(numpy_stats, path).tallied(lambda r: sum(float(s[1]) for s in r.values()))
+    return Race(sides, {"NumPy": peer}, loops=plain_loop("verify", inputs.files(path)))
+
+
+@feature(
+    "average", usual=numbered("A1", "Average 5 models in float64", target=6, max_memory=64 * MB)
+)
+def average(size):
+    paths = [inputs.model(size, seed) for seed in range(2 if size == "large" else 5)]
+    return Race(
+        ours.writes("average", paths, TARGET),
+        {"NumPy": peers.durably(numpy_average, paths)},
+        loops=plain_loop("copy", inputs.files(*paths), 1 / len(paths), V2_FILES),
+        output=TARGET,
+    )

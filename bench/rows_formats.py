@@ -4,11 +4,11 @@ import numpy as np
 import safetensors.numpy
 
 import inputs
+import ours
 import peers
-import tfckpt
 from harness import Race, row
-from rows_write import TARGET, safetensors_saves, saves
-from sides import Call, Driver, plain_loop
+from rows_write import model_race, save_race
+from sides import Call, plain_loop
 
 MANY = 100_000
 MANY_MEMBERS = 10_000  # NumPy takes seconds over these
@@ -17,11 +17,6 @@ MANY_MEMBERS = 10_000  # NumPy takes seconds over these
 def one_layer():
     """28 MB, since NumPy deflates slowly."""
     return {name: array for name, array in inputs.model_arrays().items() if "layer_0/" in name}
-
-
-def write_npz(save, path, arrays):
-    with open(path, "wb") as file:
-        save(file, **arrays)
 
 
 def read_npz(path):
@@ -36,41 +31,33 @@ def small_safetensors(path, count):
 
 @inputs.cached
 def model_npz(path):
-    write_npz(np.savez, path, inputs.model_arrays())
+    peers.write_npz(path, inputs.model_arrays())
 
 
 @inputs.cached
 def small_npz(path, count):
-    write_npz(np.savez, path, inputs.small_arrays(count))
+    peers.write_npz(path, inputs.small_arrays(count))
 
 
 @inputs.cached
 def layer_npz(path):
-    write_npz(np.savez_compressed, path, one_layer())
-
-
-def loads(path):
-    return {"C": Driver("load", path), "Python": Call(tfckpt.load, path)}
+    peers.write_npz(path, one_layer(), "deflate")
 
 
 def npz_load_race(path):
-    return Race(loads(path), {"numpy.load": Call(read_npz, path)})
-
-
-def numpy_saves(save, arrays):
-    return {f"numpy.{save.__name__}": peers.durably(write_npz, save, TARGET, arrays)}
+    loops = plain_loop("load", inputs.files(path))
+    return Race(ours.loads(path), {"numpy.load": Call(read_npz, path)}, loops=loops)
 
 
 @row("F1", "Load 100,000 tensors of 256 bytes, safetensors")
 def load_small_safetensors():
     path = small_safetensors(MANY)
-    return Race(loads(path), {"load_file": Call(safetensors.numpy.load_file, path)})
+    return Race(ours.loads(path), {"load_file": Call(safetensors.numpy.load_file, path)})
 
 
 @row("F2", "Save 100,000 tensors of 256 bytes, safetensors")
 def save_small_safetensors():
-    arrays = inputs.small_arrays(MANY)
-    return Race(saves(small_safetensors(MANY), arrays, "safetensors"), safetensors_saves(arrays))
+    return save_race(small_safetensors(MANY), inputs.small_arrays(MANY), "safetensors")
 
 
 @row("F3", "Load the model, npz")
@@ -80,9 +67,7 @@ def load_npz():
 
 @row("F4", "Save the model, npz")
 def save_npz():
-    source, arrays = model_npz(), inputs.model_arrays()
-    ours = saves(source, arrays, "npz")
-    return Race(ours, numpy_saves(np.savez, arrays), loops=plain_loop("write", source))
+    return model_race("npz")
 
 
 @row("F5", "Load 10,000 tensors of 256 bytes, npz")
@@ -92,8 +77,7 @@ def load_small_npz():
 
 @row("F6", "Save 10,000 tensors of 256 bytes, npz")
 def save_small_npz():
-    arrays = inputs.small_arrays(MANY_MEMBERS)
-    return Race(saves(small_npz(MANY_MEMBERS), arrays, "npz"), numpy_saves(np.savez, arrays))
+    return save_race(small_npz(MANY_MEMBERS), inputs.small_arrays(MANY_MEMBERS), "npz")
 
 
 @row("F7", "Load one layer of the model, deflated npz")
@@ -103,6 +87,4 @@ def load_deflated_npz():
 
 @row("F8", "Save one layer of the model, deflated npz")
 def save_deflated_npz():
-    arrays = one_layer()
-    ours = {"Python": Call(tfckpt.save, arrays, TARGET, format="npz", layout="deflate")}
-    return Race(ours, numpy_saves(np.savez_compressed, arrays))
+    return save_race(layer_npz(), one_layer(), "npz", layout="deflate")

@@ -7,10 +7,15 @@ import tensorflow as tf
 from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStringInputs
 
 import inputs
+import ours
+import peers
 import tfckpt
 from harness import Growth, Race, row
-from sides import OUT, Call, Driver, command, sync_output
+from sides import TARGET, Call, Driver, command, plain_loop
+from sweep import feature, numbered
 
+GATHERED_ROWS = {"tiny": 1_000, "usual": 20_000_000, "large": 250_000_000}
+LAYERS_AND_WIDTH = {"tiny": (2, 16), "usual": (48, 512), "large": (60, 2048)}
 FLOAT = {"type": tf.float32.as_datatype_enum}
 
 
@@ -55,32 +60,47 @@ def wide_model(path, count, rows, op, chain=0):
     inputs.save(path, weights)
 
 
-def race(path, target, *, as_command=False):
+def count_tables(graph):
+    return sum(
+        node.op.startswith("HashTable") for node in tf.compat.v1.GraphDef.FromString(graph).node
+    )
+
+
+def sparsify_in_c(path):
+    return Driver("read", "sparsify", path + ".pb", path)
+
+
+def race(path, target=2):
+    """The command alone also writes the new graph."""
     graph = Path(path + ".pb").read_bytes()
     transform = f'sparsify_gather(input_checkpoint="{path}")'.encode()
-    ours = {
-        "C": Driver("sparsify", path + ".pb", path),
-        "Python": Call(tfckpt.sparsify_gather, graph, outputs="output", input_checkpoint=path),
+    options = {"outputs": "output", "input_checkpoint": path}
+    sides = {
+        "C": sparsify_in_c(path),
+        "Python": Call(tfckpt.sparsify_gather, graph, **options).tallied(
+            lambda result: count_tables(result.graph)
+        ),
+        "command": command("sparsify-gather", path + ".pb", *ours.flags(TARGET, options)).tallied(
+            lambda _: count_tables(TARGET.read_bytes())
+        ),
     }
-    if as_command:
-        options = ["--outputs", "output", "--input-checkpoint", path, "-o", OUT / "sparse.pb"]
-        ours["command"] = command("sparsify-gather", path + ".pb", *options)
     peer = Call(TransformGraphWithStringInputs, graph, b"ids", b"output", transform)
-    return Race(ours, {"transform_graph": peer}, target)
+    loops = plain_loop("verify", inputs.files(path))
+    return Race(sides, {"transform_graph": peer.tallied(count_tables)}, target, loops)
 
 
 def growth(paths):
-    return Growth({"C": {n: Driver("sparsify", path + ".pb", path) for n, path in paths.items()}})
+    return Growth({"C": {n: sparsify_in_c(path) for n, path in paths.items()}})
 
 
 @row("G1", "Sparsify 200 variables of 10,000 rows")
 def many_variables():
-    return race(wide_model(200, 10_000, "VariableV2"), 100, as_command=True)
+    return race(wide_model(200, 10_000, "VariableV2"), 100)
 
 
-@row("G2", "Sparsify one variable of 20M rows")
-def one_variable():
-    return race(wide_model(1, 20_000_000, "VariableV2"), 1)
+@feature("sparsify", usual=numbered("G2", "Sparsify one variable of 20M rows"))
+def one_variable(size):
+    return race(wide_model(1, GATHERED_ROWS[size], "VariableV2"))
 
 
 @row("G3", "Sparsify one Const of 20M rows")
@@ -99,13 +119,14 @@ def more_nodes():
 
 
 @inputs.cached
-def dense_model(path):
-    """48 layers of 1 MB, as a checkpoint with its .meta file."""
+def dense_model(path, size):
+    """Square layers, as a checkpoint with its .meta file."""
+    layers, width = LAYERS_AND_WIDTH[size]
     v1 = tf.compat.v1
     with tf.Graph().as_default(), v1.Session() as session:
-        flow = v1.placeholder(tf.float32, [None, 512])
-        for layer in range(48):
-            flow = tf.nn.relu(flow @ v1.get_variable(f"layer_{layer}", [512, 512]))
+        flow = v1.placeholder(tf.float32, [None, width])
+        for layer in range(layers):
+            flow = tf.nn.relu(flow @ v1.get_variable(f"layer_{layer}", [width, width]))
         tf.identity(flow, "output")
         session.run(v1.global_variables_initializer())
         v1.train.Saver().save(session, path)
@@ -117,24 +138,21 @@ def freeze_with_tensorflow(path, target):
         v1.train.import_meta_graph(path + ".meta").restore(session, path)
         graph = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["output"])
     Path(target).write_bytes(graph.SerializeToString())
-    sync_output()
 
 
 @inputs.cached
 def frozen_model(path):
-    OUT.mkdir(parents=True, exist_ok=True)
-    freeze_with_tensorflow(dense_model(), path)
+    freeze_with_tensorflow(dense_model("usual"), path)
 
 
-@row("G6", "Freeze a model of 50 MB")
-def freeze():
-    path, target = dense_model(), OUT / "frozen.pb"
-    ours = {
-        "Python": Call(tfckpt.freeze, path, target, outputs="output"),
-        "command": command("freeze", path, "--outputs", "output", "-o", target),
-    }
+@feature("freeze", usual=numbered("G6", "Freeze a model of 50 MB"))
+def freeze(size):
+    path = dense_model(size)
     return Race(
-        ours, {"convert_variables_to_constants": Call(freeze_with_tensorflow, path, target)}
+        ours.writes("freeze", path, TARGET, outputs="output"),
+        {"convert_variables_to_constants": peers.durably(freeze_with_tensorflow, path, TARGET)},
+        loops=plain_loop("copy", inputs.files(path)),
+        output=TARGET,
     )
 
 
@@ -146,5 +164,4 @@ def load_constants():
         nodes = tf.compat.v1.GraphDef.FromString(Path(path).read_bytes()).node
         return {n.name: tf.make_ndarray(n.attr["value"].tensor) for n in nodes if n.op == "Const"}
 
-    ours = {"C": Driver("load", path), "Python": Call(tfckpt.load, path)}
-    return Race(ours, {"make_ndarray": Call(parse)})
+    return Race(ours.loads(path), {"make_ndarray": Call(parse)})

@@ -8,7 +8,7 @@ import inputs
 import peers
 import tfckpt
 from harness import Growth, Race, row
-from sides import Call, Driver, SelfTimed, python
+from sides import Call, Driver, SelfTimed, plain_loop, python
 
 TIME_IMPORT = """
 import numpy, time
@@ -39,7 +39,8 @@ def read_tiny():
         "RestoreV2": Call(peers.restore(path)),
         "load_checkpoint": Call(lambda: tf.train.load_checkpoint(path).get_tensor(name)),
     }
-    return Race({"C": Driver("load", path), "Python": Call(read)}, rivals, 3)
+    sides = {"C": Driver("read", "load", path), "Python": Call(read)}
+    return Race(sides, rivals, 3, plain_loop("load", inputs.files(path)))
 
 
 def register_in_python(count, order):
@@ -53,14 +54,14 @@ def register_in_python(count, order):
             rows.register(text, "row")
         return rows
 
-    return Call(register)
+    return Call(register).tallied(None)
 
 
 def registering(order):
     counts = (1_000, 10_000, 100_000, 1_000_000)
     return Growth(
         {
-            "C": {count: Driver("register", count, order) for count in counts},
+            "C": {count: Driver("read", "register", count, order) for count in counts},
             "Python": {count: register_in_python(count, order) for count in counts},
         }
     )

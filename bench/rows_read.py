@@ -1,18 +1,24 @@
 """Listing, loading and verifying."""
 
-from pathlib import Path
+import json
 
 import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
 import inputs
+import ours
 import peers
+import tallies
 import tfckpt
+from disk import size_of
 from harness import MB, Growth, Race, row
-from inputs import TABLE, data_file
-from sides import OUT, Call, Driver, command, plain_loop, python
+from inputs import TABLE
+from sides import EXPORT, Call, Driver, command, plain_loop, python
+from sweep import feature, numbered
 
+MANY = 100_000
+ROWS_WIDTH_AND_SLICES = {"tiny": (64, 16, 4), "usual": (2**19, 128, 16), "large": (2**21, 128, 64)}
 CONVERT_WITH_TENSORFLOW = """
 import sys, tensorflow as tf, safetensors.numpy
 reader = tf.train.load_checkpoint(sys.argv[1])
@@ -21,80 +27,138 @@ safetensors.numpy.save_file(arrays, sys.argv[2])
 """
 
 
-def loads(path):
-    return {"C": Driver("load", path), "Python": Call(tfckpt.load, path)}
+def load_race(path, target=2, rivals=None, loaded_bytes=None):
+    files = inputs.files(path)
+    return Race(
+        ours.loads(path),
+        rivals or peers.loaders(path),
+        target,
+        plain_loop("load", files),
+        max_memory=(loaded_bytes or size_of(files)) + 64 * MB,
+    )
 
 
-def load_race(path, target, file=None, rivals=None, **options):
-    """A load of all of a checkpoint whose bytes are in `file`, by default a V2 data file."""
-    file = file or data_file(path)
-    options.setdefault("max_memory", Path(file).stat().st_size + 64 * MB)
-    loops = plain_loop("load", file)
-    return Race(loads(path), rivals or peers.loaders(path), target, loops, **options)
-
-
-def large_table():
-    return inputs.sliced_table(2**21, 128, 64, 0)
+def table_in_row_slices(size):
+    return inputs.sliced_table(*ROWS_WIDTH_AND_SLICES[size], 0)
 
 
 def one_row_slices(count):
     return inputs.sliced_table(count, 41, count, 0)
 
 
+def catalogue(size):
+    """For jobs that read little but the index, large is many tensors."""
+    return inputs.small_tensors(MANY) if size == "large" else inputs.model(size)
+
+
+def list_with_tfckpt(path):
+    with tfckpt.open(path) as checkpoint:
+        return {name: (tensor.dtype, tensor.shape) for name, tensor in checkpoint.items()}
+
+
+def list_with_tensorflow(path):
+    reader = tf.train.load_checkpoint(path)
+    return reader.get_variable_to_dtype_map(), reader.get_variable_to_shape_map()
+
+
+@feature("list")
+def list_tensors(size):
+    path = catalogue(size)
+    sides = {
+        "C": Driver("read", "list", path),
+        "Python": Call(list_with_tfckpt, path).tallied(len),
+        "command": command("ls", path).tallied(tallies.float_tensors),
+    }
+    peer = Call(list_with_tensorflow, path).tallied(lambda maps: len(maps[0]))
+    return Race(sides, {"load_checkpoint": peer}, loops=plain_loop("verify", [f"{path}.index"]))
+
+
+@feature("variable")
+def read_variable(size):
+    path = catalogue(size)
+    name = max(name for name, _ in peers.dtypes(path) if name.endswith("bias"))
+    sides = {
+        "C": Driver("read", "variable", path, name),
+        "Python": Call(tfckpt.read_variable, path, name),
+        "command": command("read-variable", path, name, "--json").tallied(tallies.printed_values),
+    }
+    rivals = {
+        "RestoreV2": Call(peers.restore(path, {name: tf.float32})),
+        "load_checkpoint": Call(lambda: tf.train.load_checkpoint(path).get_tensor(name)),
+    }
+    return Race(sides, rivals)
+
+
+@feature("show")
+def show(size):
+    path = inputs.model(size)
+    restore = peers.restore(path)
+    sides = {
+        "C": Driver("read", "summarize", path),
+        "Python": Call(tfckpt.summarize, path).tallied(len),
+        "command": command("show", path, "--max", 10).tallied(tallies.float_tensors),
+    }
+    peer = Call(lambda: [str(np.asarray(t).ravel()[:10].tolist()) for t in restore()]).tallied(len)
+    return Race(sides, {"RestoreV2": peer}, loops=plain_loop("verify", inputs.files(path)))
+
+
 @row("R1", "List the model, as a process")
 def list_model():
     path = inputs.model()
     peer = python("-m", "tensorflow.python.tools.inspect_checkpoint", f"--file_name={path}")
-    ours = {"command": command("ls", path)}
-    return Race(ours, {"inspect_checkpoint": peer}, 300, max_memory=16 * MB)
+    return Race(
+        {"command": command("ls", path).tallied(tallies.float_tensors)},
+        {"inspect_checkpoint": peer.tallied(lambda output: output.count(b"DT_FLOAT"))},
+        300,
+        max_memory=16 * MB,
+    )
 
 
 @row("R2", "Model to safetensors, as a process")
 def convert_model():
-    path, target = inputs.model(), OUT / "model.safetensors"
+    path = inputs.model()
     return Race(
-        {"command": command("convert", path, "-o", target)},
-        {"load_checkpoint": python("-c", CONVERT_WITH_TENSORFLOW, path, target, durable=True)},
+        {"command": command("convert", path, "-o", EXPORT)},
+        {"load_checkpoint": python("-c", CONVERT_WITH_TENSORFLOW, path, EXPORT, durable=True)},
         25,
-        plain_loop("copy", data_file(path)),
+        plain_loop("copy", inputs.files(path)),
         max_memory=64 * MB,
+        output=EXPORT,
     )
 
 
-@row("R3", "Load the model, V2")
-def load_model():
-    return load_race(inputs.model(), 2.5, near_loop=True)
+@feature("load", usual=numbered("R3", "Load the model, V2", target=2.5, near_loop=True))
+def load(size):
+    return load_race(inputs.model(size))
 
 
 @row("R4", "Load the model, V2, mapped")
 def map_model():
     path = inputs.model()
-    ours = {"C": Driver("load", path, "--map"), "Python": Call(tfckpt.load, path, mmap=True)}
-    return Race(ours, peers.loaders(path), 5, plain_loop("map", data_file(path)))
+    sides = {"C": Driver("read", "map", path), "Python": Call(tfckpt.load, path, mmap=True)}
+    return Race(sides, peers.loaders(path), 5, plain_loop("map", [inputs.data_file(path)]))
 
 
 @row("R5", "Load the model, safetensors")
 def load_safetensors():
     path = inputs.model_safetensors()
-    return load_race(path, 4, path, {"load_file": Call(safetensors.numpy.load_file, path)})
+    return load_race(path, 4, {"load_file": Call(safetensors.numpy.load_file, path)})
 
 
 @row("R6", "Load the model, V1")
 def load_v1():
-    path = inputs.model_v1()
-    return load_race(path, 8, path)
+    return load_race(inputs.model_v1(), 8)
 
 
 @row("R7", "Load 20M int64, V1")
 def load_v1_integers():
     count = 20_000_000
-    path = inputs.integers_v1(count)
-    return load_race(path, 10, path, max_memory=8 * count + 64 * MB)
+    return load_race(inputs.integers_v1(count), 10, loaded_bytes=8 * count)
 
 
 @row("R8", "Load a 1 GB table in 64 row slices")
 def load_row_slices():
-    return load_race(large_table(), 4)
+    return load_race(table_in_row_slices("large"), 4)
 
 
 @row("R9", "Load a 256 MB table in 8 column slices")
@@ -104,58 +168,69 @@ def load_column_slices():
 
 @row("R10", "Load 100,000 tensors of 256 bytes")
 def load_small_tensors():
-    path = inputs.small_tensors(100_000)
-    return Race(loads(path), peers.loaders(path), 80)
+    path = inputs.small_tensors(MANY)
+    names, matrix = "\n".join(inputs.small_arrays(MANY)), inputs.random_floats((MANY, 64))
+    name_rows = Call(lambda: dict(zip(names.split("\n"), matrix))).tallied(None)
+    loops = plain_loop("load", inputs.files(path))
+    return Race(ours.loads(path), peers.loaders(path), 80, loops, besides={"Python": name_rows})
 
 
 @row("R11", "Load a tensor in 10,000 slices")
 def load_many_slices():
     path = one_row_slices(10_000)
-    return Race(loads(path), peers.loaders(path), 30)
+    return Race(ours.loads(path), peers.loaders(path), 30)
 
 
 @row("R11b", "Load a tensor in that many slices")
 def load_ever_more_slices():
-    sides = {count: loads(one_row_slices(count)) for count in (10_000, 100_000)}
+    sides = {count: ours.loads(one_row_slices(count)) for count in (10_000, 100_000)}
     return Growth({way: {n: sides[n][way] for n in sides} for way in ("C", "Python")})
 
 
 @row("R12", "Load 2M short strings")
 def load_strings():
     path = inputs.strings(2_000_000)
-    return Race(loads(path), {"load_checkpoint": Call(peers.read_arrays, path)}, 2)
+    return Race(ours.loads(path), {"load_checkpoint": Call(peers.read_arrays, path)}, 2)
 
 
-def scattered_rows(target, verify):
-    path = large_table()
-    rows = np.random.default_rng(0).integers(2**21, size=1000)
+@feature("rows", large=numbered("R13", "1,000 scattered rows of the 1 GB table", target=6))
+def scattered_rows(size, verify=True):
+    """The command alone also prints them."""
+    path, height = table_in_row_slices(size), ROWS_WIDTH_AND_SLICES[size][0]
+    rows = np.random.default_rng(0).integers(height, size=min(1000, height // 8))
     restore = peers.restore(path)
 
     def read_rows():
         with tfckpt.open(path, verify=verify) as checkpoint:
             return checkpoint[TABLE].rows(rows)
 
-    driver = Driver("rows", path, TABLE, "--verify" if verify else "--no-verify", *rows)
+    sides = {
+        "C": Driver("read", "rows", path, "checked" if verify else "unchecked", *rows),
+        "Python": Call(read_rows),
+    }
     rivals = {
         "RestoreV2": Call(lambda: tf.gather(restore()[0], rows)),
         "load_checkpoint": Call(lambda: tf.train.load_variable(path, TABLE)[rows]),
     }
-    loops = plain_loop("verify", data_file(path)) if verify else {}
-    return Race({"C": driver, "Python": Call(read_rows)}, rivals, target, loops)
-
-
-@row("R13", "1,000 scattered rows of the 1 GB table")
-def checked_rows():
-    return scattered_rows(6, verify=True)
+    if not verify:
+        return Race(sides, rivals, 100)
+    printing = command("show", path, TABLE, "--json", "--rows", ",".join(map(str, rows)))
+    sides["command"] = printing.tallied(tallies.printed_values)
+    return Race(sides, rivals, loops=plain_loop("verify", inputs.files(path)))
 
 
 @row("R13b", "The same rows, without checksums")
 def unchecked_rows():
-    return scattered_rows(100, verify=False)
+    return scattered_rows("large", verify=False)
 
 
-@row("R14", "Verify the model")
-def verify_model():
-    path = inputs.model()
-    ours = {"C": Driver("verify", path), "Python": Call(tfckpt.verify, path)}
-    return Race(ours, peers.loaders(path), 2, plain_loop("verify", data_file(path)), near_loop=True)
+@feature("verify", usual=numbered("R14", "Verify the model", near_loop=True))
+def verify(size):
+    path = inputs.model(size)
+    sides = {
+        "C": Driver("read", "verify", path),
+        "Python": Call(tfckpt.verify, path).tallied(lambda verdict: verdict.bytes),
+        "command": command("verify", path, "--json").tallied(lambda out: json.loads(out)["bytes"]),
+    }
+    peer = Call(peers.restore(path)).tallied(lambda read: sum(np.asarray(t).nbytes for t in read))
+    return Race(sides, {"RestoreV2": peer}, loops=plain_loop("verify", inputs.files(path)))

@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 
 import inputs
-import tfckpt
+import ours
+from disk import DATA, OUT, ROOT
 from harness import MB, Race, row
-from sides import DATA, OUT, ROOT, Call, Driver, Process, command
+from sides import EXPORT, Process, command
 
 sys.path.append(str(ROOT / "tests" / "python"))
 import servers
@@ -42,30 +43,28 @@ def curl(server, *files, into=os.devnull):
 @row("U1", "Load the model from nginx; curl only discards it")
 def load_from_nginx():
     server, path = nginx(), inputs.model()
-    url = url_of(server, path)
-    ours = {"C": Driver("load", url), "Python": Call(tfckpt.load, url)}
-    return Race(ours, {"curl": curl(server, inputs.data_file(path))}, target=0.8)
+    sides = ours.loads(url_of(server, path))
+    return Race(sides, {"curl": curl(server, inputs.data_file(path))}, target=0.8)
 
 
 @row("U2", "Convert the model from nginx; curl only saves it")
 def convert_from_nginx():
     server, path = nginx(), inputs.model()
-    ours = {"command": command("convert", url_of(server, path), "-o", OUT / "model.safetensors")}
+    sides = {"command": command("convert", url_of(server, path), "-o", EXPORT)}
     peers = {"curl": curl(server, inputs.data_file(path), into=OUT / "model")}
-    return Race(ours, peers, target=0.8, max_memory=64 * MB)
+    return Race(sides, peers, target=0.8, max_memory=64 * MB)
 
 
 @row("U3", "List the model, with 20 ms added to each request")
 def list_slowly():
     server, path = slow_server(), inputs.model()
-    ours = {"command": command("ls", url_of(server, path))}
-    return Race(ours, {"curl": curl(server, f"{path}.index")}, 0.8, max_seconds=3 * ROUND_TRIP)
+    sides = {"command": command("ls", url_of(server, path))}
+    return Race(sides, {"curl": curl(server, f"{path}.index")}, 0.8, max_seconds=3 * ROUND_TRIP)
 
 
 @row("U4", "Load 2,000 small tensors, with 20 ms added to each request")
 def load_small_slowly():
     server, path = slow_server(), inputs.small_tensors(2000)
-    url = url_of(server, path)
-    ours = {"C": Driver("load", url), "Python": Call(tfckpt.load, url)}
+    sides = ours.loads(url_of(server, path))
     peers = {"curl": curl(server, f"{path}.index", inputs.data_file(path))}
-    return Race(ours, peers, target=0.5, max_seconds=20 * ROUND_TRIP)
+    return Race(sides, peers, target=0.5, max_seconds=20 * ROUND_TRIP)

@@ -5,25 +5,22 @@ import itertools
 import numpy as np
 
 import inputs
+import ours
 import peers
-import tfckpt
 from harness import Race, row
 from inputs import TABLE, cached
-from sides import Call, Driver, plain_loop
-
-RNG = np.random.default_rng(0)
+from sides import Call, plain_loop
 
 
 def race(path, version=2):
-    loops = plain_loop("load", inputs.data_file(path) if version == 2 else path)
-    ours = {"C": Driver("load", path), "Python": Call(tfckpt.load, path)}
     rivals = peers.loaders(path) if version == 2 else {"RestoreV2": Call(peers.restore(path))}
-    return Race(ours, rivals, loops=loops)
+    return Race(ours.loads(path), rivals, loops=plain_loop("load", inputs.files(path)))
 
 
 @cached
 def byte_grid(path):
-    whole = RNG.integers(256, size=(401, 403, 405), dtype=np.uint8)
+    random = np.random.default_rng(0)
+    whole = random.integers(256, size=(401, 403, 405), dtype=np.uint8)
     cuts = [list(itertools.pairwise(np.linspace(0, size, 8, dtype=int))) for size in whole.shape]
     boxes = list(itertools.product(*cuts))
     parts = [whole[tuple(slice(*ends) for ends in box)] for box in boxes]
@@ -33,19 +30,21 @@ def byte_grid(path):
 
 @cached
 def odd_sizes(path):
-    sizes = RNG.integers(1, 9999, 3001)
+    random = np.random.default_rng(0)
+    sizes = random.integers(1, 9999, 3001)
     inputs.save(
         path,
-        {f"t{i}": RNG.random(2 * n, np.float32).view(np.complex64) for i, n in enumerate(sizes)},
+        {f"t{i}": random.random(2 * n, np.float32).view(np.complex64) for i, n in enumerate(sizes)},
     )
 
 
 @cached
 def small_numbers_v1(path):
+    random = np.random.default_rng(0)
     shape = 2003, 4999
     arrays = {
-        "half": RNG.random(shape).astype(np.float16),
-        "int8": RNG.integers(-128, 128, shape, np.int8),
+        "half": random.random(shape).astype(np.float16),
+        "int8": random.integers(-128, 128, shape, np.int8),
     }
     inputs.save(path, arrays, version=1)
 

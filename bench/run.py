@@ -4,32 +4,51 @@ import argparse
 import fnmatch
 import importlib
 import json
+import logging
 import os
 import re
 import shutil
 import sys
+import time
 import traceback
 from pathlib import Path
 
+import disk
 import harness
 import report
-from sides import COMMAND, OUT
+import sweep
+from sides import COMMAND
 
 ORDER = "RWEAG"  # reading, writing, editing, averaging, graphs; then the rest
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=["*"], help="keys or patterns: R3 'W*'")
-    parser.add_argument("--only", metavar="WAY", help="of ours, time only C, Python or command")
+    parser.add_argument(
+        "rows", nargs="*", default=["*"], help="keys or patterns: R3 'W*' 'load/*' '*/tiny'"
+    )
+    parser.add_argument(
+        "--only", metavar="WAY", help="time only C, Python or command; keep nothing"
+    )
     parser.add_argument("--cold", action="store_true", help="evict the inputs before each run")
     parser.add_argument("--results", type=Path, help="the JSON file; by default beside the command")
     return parser.parse_args()
 
 
 def natural_order(key):
+    """The numbered rows, and then the rest of the sweep."""
+    if "/" in key:
+        feature, column = key.split("/")
+        return 1, list(sweep.FEATURES).index(feature), list(sweep.COLUMNS).index(column)
     letters, number, rest = re.fullmatch(r"(\D*)(\d*)(.*)", key).groups()
-    return (ORDER + letters).find(letters), letters, int(number or 0), rest
+    return 0, (ORDER + letters).find(letters), letters, int(number or 0), rest
+
+
+def matches(key, pattern):
+    """A pattern with a slash is for the cells of the sweep; any other, for numbered rows."""
+    if "/" in pattern:
+        return fnmatch.fnmatch(harness.ROWS[key].cell or "", pattern.lower())
+    return pattern == "*" or ("/" not in key and fnmatch.fnmatch(key.lower(), pattern.lower()))
 
 
 def select_rows(patterns):
@@ -37,36 +56,37 @@ def select_rows(patterns):
         importlib.import_module(file.stem)
     keys = set()
     for pattern in patterns:
-        matches = [key for key in harness.ROWS if fnmatch.fnmatch(key.lower(), pattern.lower())]
-        if not matches:
+        found = [key for key in harness.ROWS if matches(key, pattern)]
+        if not found:
             known = " ".join(sorted(harness.ROWS, key=natural_order))
             sys.exit(f"no row is named {pattern}; there are {known}")
-        keys.update(key for key in matches if not (harness.ROWS[key].slow and "*" in pattern))
+        keys.update(key for key in found if not (harness.ROWS[key].slow and "*" in pattern))
     return sorted(keys, key=natural_order)
-
-
-def evict(folders):
-    for file in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
-        with open(file, "rb") as opened:
-            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def measure(key, arguments):
     import inputs  # imports TensorFlow, which must be quietened first
 
-    title, prepare, _ = harness.ROWS[key]
+    row = harness.ROWS[key]
     inputs.used.clear()
-    contest = prepare()
+    contest = row.prepare()
     if arguments.only:
         contest.ours = {way: side for way, side in contest.ours.items() if way == arguments.only}
-    return {"title": title, **contest.measure(lambda: evict(inputs.used if arguments.cold else ()))}
+    files, cold = disk.files_in(*inputs.used), row.cold or arguments.cold
+    began = time.perf_counter()
+    disk.warm(() if cold else files)
+    result = contest.measure(lambda: disk.evict(files if cold else ()))
+    return {"title": row.title, "cell": row.cell, "took": time.perf_counter() - began, **result}
 
 
 def record(file, key, result):
+    """Replaces one row. An interrupted run leaves the file whole."""
     rows = json.loads(file.read_text())["rows"] if file.exists() else {}
     rows[key] = result
-    rows = {key: rows[key] for key in sorted(rows, key=natural_order) if key in harness.ROWS}
-    file.write_text(json.dumps({"machine": report.describe_machine(), "rows": rows}, indent=1))
+    rows = {key: rows[key] for key in sorted(rows.keys() & harness.ROWS, key=natural_order)}
+    draft = file.with_suffix(".new")
+    draft.write_text(json.dumps({"machine": report.describe_machine(), "rows": rows}, indent=1))
+    draft.replace(file)
 
 
 def main():
@@ -75,6 +95,7 @@ def main():
     # It is the default only on some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an import should not have to compile
+    logging.disable(logging.WARNING)  # each run would note the same things again
     arguments = parse_arguments()
     file = arguments.results or COMMAND.with_name(f"bench{'-cold' * arguments.cold}.json")
     failed = []
@@ -86,12 +107,14 @@ def main():
             failed.append(key)
             continue
         finally:
-            shutil.rmtree(OUT, ignore_errors=True)
+            shutil.rmtree(disk.OUT, ignore_errors=True)
         print(report.plain_text(key, result), flush=True)
-        record(file, key, result)
+        if not arguments.only:
+            record(file, key, result)
     if failed:
         sys.exit(f"could not run {' '.join(failed)}")
-    print(f"Results are in {file}")
+    if not arguments.only:
+        print(f"Results are in {file}")
 
 
 if __name__ == "__main__":

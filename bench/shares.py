@@ -5,9 +5,10 @@ import re
 import subprocess
 
 import inputs
+from disk import OUT, clear_output
 from harness import MB
 from report import table
-from sides import COMMAND, OUT, clear_output
+from sides import COMMAND
 
 RANKS = 4
 # A shell's count of bytes read includes its children's.
@@ -27,7 +28,7 @@ def measure(*arguments):
 
 def main():
     table_path = inputs.sliced_table(2**21, 128, 1, 0)
-    models = [inputs.model(), inputs.model(1), inputs.model(2)]
+    models = [inputs.model("usual", seed) for seed in range(3)]
     jobs = {
         "convert one 1 GB tensor": ([table_path], "convert", "-o", OUT / "out"),
         "verify it": ([table_path], "verify"),

@@ -1,50 +1,44 @@
-"""The contestants of a row. Each does its work once per call of `time`, and returns the seconds."""
+"""The contestants of a row: calls, processes and C drivers."""
 
 import gc
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+import tallies
+from disk import OUT, ROOT, SMALL, size_of, sync_output
+
 COMMAND = Path(os.environ.get("TFCKPT", ROOT / "build" / "tfckpt")).resolve()
-DATA = Path(os.environ.get("TFCKPT_BENCH_DATA", ROOT / "build" / "bench-data")).resolve()
-OUT = DATA / f"out-{os.getpid()}"  # for all that a side writes; emptied before each run
+TARGET, EXPORT = OUT / "written", OUT / "written.safetensors"
+V2_FILES = 2  # an index and a data file
 CPUS = len(os.sched_getaffinity(0))
-
-
-def sync(*paths):
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
-
-
-def sync_output():
-    """Makes a peer's files as durable as ours."""
-    sync(*OUT.rglob("*"), OUT)
-
-
-def clear_output():
-    if OUT.exists() and not any(OUT.iterdir()):
-        return
-    shutil.rmtree(OUT, ignore_errors=True)
-    OUT.mkdir(parents=True)
-    sync(OUT)  # or the next writer's fsync would pay for the deletion
 
 
 class Side:
     peak = None  # bytes resident, for a side that has a process to itself
+    tally = None  # of the result of its first run; see tallies.py
+    count = None  # the function that makes the tally
 
-    def time(self):
+    def run(self):
+        """Does the work once. Returns the seconds and the result."""
         raise NotImplementedError
 
-    def warm_up(self):
-        self.time()
+    def time(self):
+        return self.run()[0]
+
+    def time_first(self):
+        """The first run, which also sets `tally` and `peak`."""
+        took, result = self.run()
+        self.tally = self.count and self.count(result)
+        return took
+
+    def tallied(self, count):
+        self.count = count
+        return self
 
     def close(self):
         pass
@@ -55,15 +49,15 @@ class Call(Side):
 
     def __init__(self, function, *arguments, **keywords):
         self.work = lambda: function(*arguments, **keywords)
+        self.count = tallies.digest
 
-    def time(self):
+    def run(self):
         gc.disable()  # a collection would walk TensorFlow's objects, whoever set it off
         began = time.perf_counter()
         result = self.work()
         took = time.perf_counter() - began
         gc.enable()
-        del result
-        return took
+        return took, result
 
 
 class Process(Side):
@@ -82,19 +76,18 @@ class Process(Side):
         took = time.perf_counter() - began
         if result.returncode != self.status:
             raise RuntimeError(f"{self.argv} exited with {result.returncode}: {result.stderr}")
-        return self.seconds(took, result.stdout)
+        return self.seconds(took, result.stdout), result.stdout
 
     def seconds(self, took, _output):
         return took
 
-    def time(self):
-        return self.run()
-
-    def warm_up(self):
+    def time_first(self):
         # A child of this process would inherit its peak; a child of GNU time starts from nothing.
         with tempfile.NamedTemporaryFile("r") as report:
-            self.run("time", "--quiet", "--format=%M", f"--output={report.name}")
+            took, output = self.run("time", "--quiet", "--format=%M", f"--output={report.name}")
             self.peak = int(report.read()) * 1024
+        self.tally = self.count and self.count(output)
+        return took
 
 
 class SelfTimed(Process):
@@ -112,21 +105,23 @@ class Driver(Side):
         self.process = None
 
     def answer(self):
+        """The seconds and the tally."""
         if line := self.process.stdout.readline():
-            return float(line)
+            return tuple(map(float, line.split()))
         raise RuntimeError(f"{self.argv[0].name} exited with {self.process.wait()}")
 
-    def time(self):
+    def run(self):
         self.process.stdin.write(b"\n")
         return self.answer()
 
-    def warm_up(self):
+    def time_first(self):
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(self.argv, stdin=pipe, stdout=pipe, bufsize=0)
         self.answer()
-        self.time()
+        took, self.tally = self.run()
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         self.peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+        return took
 
     def close(self):
         if self.process:
@@ -147,6 +142,13 @@ def python(flag, code, *arguments, side=Process, **options):
     return side(sys.executable, "-c", hide + code, *arguments, **options)
 
 
-def plain_loop(kind, file):
-    """One of the loops in drivers/floor.c over the bytes of `file`, on one thread and on all."""
-    return {f"{n} threads": Driver("floor", kind, n, file, OUT / "floor") for n in {1, CPUS}}
+def plain_loop(kind, files, share=1, outputs=1):
+    """One of the loops in drivers/floor.c. A copy writes `share` of the bytes that it reads.
+
+    A writer makes `outputs` files. The loop runs on one thread and on all, except at sizes where
+    only one of those can win.
+    """
+    size = size_of(files)
+    counts = {1} if size < SMALL else {CPUS} if size > 100 * SMALL else {1, CPUS}
+    arguments = OUT, round(size * share), outputs - 1, *files
+    return {f"{n} threads": Driver("floor", kind, n, *arguments) for n in counts}

@@ -1,22 +1,23 @@
-/* A driver does its work once for each line that the harness sends, and answers with the time:
+/* A driver does its work once for each line that the harness sends. It answers with the time, and
+ * with a tally of the result that the harness compares with the other contestants':
  *
  *     while (bench_start()) {
  *       work();
  *       bench_stop();
+ *       bench_tally = look_at_the_result();
  *       clean_up();
  *     }
  */
 #ifndef BENCH_DRIVER_H
 #define BENCH_DRIVER_H
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <tfckpt.h>
 #include <time.h>
 
-static tfckpt_error bench_error;
-static double bench_began, bench_took;
+static double bench_began, bench_took, bench_tally;
 
 static inline double bench_now(void) {
   struct timespec now;
@@ -26,9 +27,10 @@ static inline double bench_now(void) {
 
 /* Answers only now, so that this driver is idle while the next contestant runs. */
 static inline bool bench_start(void) {
-  printf("%.9f\n", bench_took);
+  printf("%.9f %.17g\n", bench_took, bench_tally);
   fflush(stdout);
   if (getchar() == EOF) return false;
+  bench_tally = 0;
   bench_began = bench_now();
   return true;
 }
@@ -43,36 +45,14 @@ static inline void bench_require(bool condition, const char *complaint) {
   exit(EXIT_FAILURE);
 }
 
-/* For a library call that was given `&bench_error`. */
-static inline void bench_check(tfckpt_status status) {
-  bench_require(status == TFCKPT_OK, bench_error.message);
-}
-
 static inline void *bench_allocate(size_t count, size_t size) {
   void *memory = calloc(count ? count : 1, size);
   bench_require(memory != NULL, "out of memory");
   return memory;
 }
 
-static inline bool bench_flag(int argc, char **argv, const char *flag) {
-  for (int i = 1; i < argc; i++)
-    if (strcmp(argv[i], flag) == 0) return true;
-  return false;
-}
-
-/* Loads every tensor, in catalogue order. Undo with bench_release. */
-static inline tfckpt_array *bench_load(tfckpt_source *source, bool borrow) {
-  size_t count = tfckpt_tensor_count(source);
-  tfckpt_array *arrays = bench_allocate(count, sizeof *arrays);
-  for (size_t i = 0; i < count; i++) arrays[i].tensor = tfckpt_tensor_at(source, i);
-  tfckpt_load_options options = {.borrow = borrow};
-  bench_check(tfckpt_load(source, arrays, count, &options, &bench_error));
-  return arrays;
-}
-
-static inline void bench_release(tfckpt_array *arrays, size_t count) {
-  for (size_t i = 0; i < count; i++) tfckpt_memory_release(arrays[i].memory);
-  free(arrays);
+static inline bool bench_is(const char *text, const char *word) {
+  return strcmp(text, word) == 0;
 }
 
 #endif

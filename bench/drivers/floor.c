@@ -1,102 +1,224 @@
-/* Plain loops that move and checksum a file's bytes, knowing nothing of formats or of the library.
- * They show what the machine allows.
+/* Plain loops that move and checksum the bytes of some files, knowing nothing of formats or of the
+ * library. They show what the machine allows.
  *
- *   load     read into fresh huge pages      write   from memory to TARGET, then fsync
- *   map      checksum a mapping              copy    from the file to TARGET, then fsync
+ *     bench_floor KIND THREADS FOLDER WRITTEN OTHERS FILE...
+ *
+ *   load     read into fresh memory          write   from memory to a file in FOLDER, then sync
+ *   map      checksum a mapping              copy    read all, write WRITTEN bytes, then sync
  *   verify   read through a small buffer
+ *
+ * Where a format takes several files, a writer also makes and syncs that many OTHERS, of one byte.
  */
 #include <fcntl.h>
 #include <isa-l/crc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "driver.h"
 
-enum { CHUNK = 256 << 10, STRIPE = 8 << 20, MAX_THREADS = 256 };
+enum {
+  CHUNK = 256 << 10,
+  HUGE_PAGE = 2 << 20,
+  STRIPE = 8 << 20,
+  MAX_THREADS = 256,
+  MAX_OTHERS = 8
+};
 
+/* The input is the files laid end to end. */
 typedef struct loop {
-  int from, to;          /* files to read and to write, or -1 */
-  unsigned char *memory; /* all of the bytes, or NULL to pass them through a buffer */
-  size_t size;
+  char **paths;
+  size_t *starts;        /* of each file, and then `size` */
+  size_t size;           /* of the input */
+  size_t length;         /* of the output; `size` if there is none */
+  unsigned char *memory; /* all of the input, or NULL to pass it through a buffer */
+  bool reads;            /* otherwise `memory` holds the input already */
+  int to;                /* the file to write, or -1 */
+  size_t threads;
   atomic_size_t next;
 } loop;
+
+/* The one input file that a thread has open. */
+typedef struct cursor {
+  size_t index;
+  int file;
+} cursor;
 
 static size_t smaller(size_t a, size_t b) {
   return a < b ? a : b;
 }
 
-static void move_chunk(const loop *work, unsigned char *bytes, size_t size, off_t at) {
-  if (work->from >= 0)
-    bench_require(pread(work->from, bytes, size, at) == (ssize_t)size, "cannot read");
-  crc32_iscsi(bytes, (int)size, 0);
-  if (work->to >= 0)
-    bench_require(pwrite(work->to, bytes, size, at) == (ssize_t)size, "cannot write");
+/* Asks for the size too, as any reader must. */
+static int open_input(const char *path, size_t *size) {
+  struct stat status = {0};
+  int file = open(path, O_RDONLY);
+  bench_require(file >= 0 && !fstat(file, &status), "cannot open a file");
+  if (size) *size = (size_t)status.st_size;
+  return file;
+}
+
+/* Reads from `at` until `size` or the end of the file there, and returns how much that was. */
+static size_t read_some(const loop *work, cursor *from, unsigned char *bytes, size_t size,
+                        size_t at) {
+  if (from->file < 0 || at >= work->starts[from->index + 1]) {
+    if (from->file >= 0) close(from->file);
+    while (at >= work->starts[from->index + 1]) from->index++;
+    from->file = open_input(work->paths[from->index], NULL);
+  }
+  size = smaller(size, work->starts[from->index + 1] - at);
+  off_t offset = (off_t)(at - work->starts[from->index]);
+  bench_require(pread(from->file, bytes, size, offset) == (ssize_t)size, "cannot read");
+  return size;
+}
+
+/* The place in the input that is as far along as `at` is in the output. */
+static size_t input_at(const loop *work, size_t at) {
+  if (at == work->length) return work->size;
+  return (size_t)((double)at * ((double)work->size / (double)work->length));
+}
+
+static void move_chunk(const loop *work, cursor *from, unsigned char *buffer, size_t start,
+                       size_t end) {
+  for (size_t at = input_at(work, start), stop = input_at(work, end); at < stop;) {
+    unsigned char *bytes = work->memory ? work->memory + at : buffer;
+    size_t size = smaller(CHUNK, stop - at);
+    if (work->reads) size = read_some(work, from, bytes, size, at);
+    crc32_iscsi(bytes, (int)size, 0);
+    at += size;
+  }
+  if (work->to < 0) return;
+  const unsigned char *bytes = work->memory ? work->memory + start : buffer;
+  ssize_t written = pwrite(work->to, bytes, end - start, (off_t)start);
+  bench_require(written == (ssize_t)(end - start), "cannot write");
 }
 
 static void *move_stripes(void *argument) {
   loop *work = argument;
   _Alignas(64) unsigned char buffer[CHUNK];
-  for (size_t start; (start = atomic_fetch_add(&work->next, STRIPE)) < work->size;) {
-    size_t end = smaller(start + STRIPE, work->size);
+  cursor from = {.file = -1};
+  size_t stripe = work->length / work->threads < (size_t)4 * STRIPE ? HUGE_PAGE : STRIPE;
+  for (size_t start; (start = atomic_fetch_add(&work->next, stripe)) < work->length;) {
+    size_t end = smaller(start + stripe, work->length);
     for (size_t at = start; at < end; at += CHUNK)
-      move_chunk(work, work->memory ? work->memory + at : buffer, smaller(CHUNK, end - at),
-                 (off_t)at);
-    if (work->to >= 0) sync_file_range(work->to, (off_t)start, STRIPE, SYNC_FILE_RANGE_WRITE);
+      move_chunk(work, &from, buffer, at, smaller(at + CHUNK, end));
+    if (work->to >= 0 && end < work->length)
+      sync_file_range(work->to, (off_t)start, (off_t)stripe, SYNC_FILE_RANGE_WRITE);
   }
+  if (from.file >= 0) close(from.file);
   return NULL;
 }
 
-static void move_all(loop work, size_t threads) {
+static void move_all(loop *work) {
   pthread_t helpers[MAX_THREADS];
+  size_t threads = work->threads;
+  work->next = 0;
   for (size_t i = 1; i < threads; i++)
-    bench_require(!pthread_create(&helpers[i], NULL, move_stripes, &work), "cannot start a thread");
-  move_stripes(&work);
+    bench_require(!pthread_create(&helpers[i], NULL, move_stripes, work), "cannot start a thread");
+  move_stripes(work);
   for (size_t i = 1; i < threads; i++) pthread_join(helpers[i], NULL);
 }
 
-/* Maps a file or, given -1, fresh huge pages. */
-static unsigned char *map(int file, size_t size) {
-  void *memory = file >= 0
-                     ? mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0)
-                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+/* Huge pages, unless the input is small. Undo with release. */
+static unsigned char *fresh_memory(size_t size) {
+  if (size < HUGE_PAGE) return bench_allocate(size, 1);
+  void *memory = mmap(NULL, size + HUGE_PAGE - size % HUGE_PAGE, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   bench_require(memory != MAP_FAILED, "cannot map");
-  if (file < 0) madvise(memory, size, MADV_HUGEPAGE);
+  madvise(memory, size + HUGE_PAGE - size % HUGE_PAGE, MADV_HUGEPAGE);
   return memory;
 }
 
-static void time_reads(int file, size_t size, size_t threads, bool load, bool mapped) {
+static void release(unsigned char *memory, size_t size) {
+  if (size < HUGE_PAGE)
+    free(memory);
+  else
+    munmap(memory, size + HUGE_PAGE - size % HUGE_PAGE);
+}
+
+static void time_reads(loop *work, bool keep) {
   while (bench_start()) {
-    unsigned char *memory = load ? map(-1, size) : mapped ? map(file, size) : NULL;
-    move_all((loop){.from = mapped ? -1 : file, .to = -1, .memory = memory, .size = size}, threads);
+    if (keep) work->memory = fresh_memory(work->size);
+    move_all(work);
     bench_stop();
-    if (memory) munmap(memory, size);
+    if (keep) release(work->memory, work->size);
   }
 }
 
-static void time_writes(int file, size_t size, size_t threads, bool copy, const char *target) {
-  unsigned char *memory = copy ? NULL : map(-1, size);
-  if (memory) move_all((loop){.from = file, .to = -1, .memory = memory, .size = size}, threads);
+/* Of the first file alone. */
+static void time_maps(loop *work) {
+  work->reads = false;
   while (bench_start()) {
-    int to = open(target, O_WRONLY | O_CREAT | O_EXCL, 0666);
-    bench_require(to >= 0 && !posix_fallocate(to, 0, (off_t)size), "cannot make the target");
-    move_all((loop){.from = copy ? file : -1, .to = to, .memory = memory, .size = size}, threads);
-    bench_require(!fsync(to) && !close(to), "cannot sync");
+    int file = open_input(work->paths[0], &work->size);
+    work->length = work->size;
+    work->memory = mmap(NULL, work->size, PROT_READ, MAP_SHARED, file, 0);
+    bench_require(work->memory != MAP_FAILED && !close(file), "cannot map");
+    move_all(work);
+    bench_stop();
+    munmap(work->memory, work->size);
+  }
+}
+
+static int create(int folder, size_t number) {
+  const char name[] = {(char)('a' + number), '\0'};
+  int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0666);
+  bench_require(file >= 0, "cannot make a file");
+  return file;
+}
+
+static void sync_and_close(int file) {
+  bench_require(!fsync(file) && !close(file), "cannot sync");
+}
+
+static void time_writes(loop *work, const char *folder_path, size_t other_count) {
+  while (bench_start()) {
+    int folder = open(folder_path, O_RDONLY | O_DIRECTORY), others[MAX_OTHERS];
+    for (size_t i = 0; i < other_count; i++) {
+      others[i] = create(folder, i);
+      bench_require(write(others[i], "", 1) == 1, "cannot write");
+      sync_file_range(others[i], 0, 0, SYNC_FILE_RANGE_WRITE);
+    }
+    work->to = create(folder, other_count);
+    if (work->length >= HUGE_PAGE)
+      bench_require(!posix_fallocate(work->to, 0, (off_t)work->length), "cannot reserve space");
+    move_all(work);
+    sync_and_close(work->to);
+    for (size_t i = 0; i < other_count; i++) sync_and_close(others[i]);
+    sync_and_close(folder);
     bench_stop();
   }
 }
 
 int main(int argc, char **argv) {
-  bench_require(argc == 5, "usage: bench_floor load|map|verify|write|copy THREADS FILE TARGET");
-  size_t threads = smaller(strtoull(argv[2], NULL, 10), MAX_THREADS);
-  int file = open(argv[3], O_RDONLY);
-  bench_require(file >= 0, "cannot open the file");
-  size_t size = (size_t)lseek(file, 0, SEEK_END);
-  bool copy = bench_flag(argc, argv, "copy");
-  if (copy || bench_flag(argc, argv, "write"))
-    time_writes(file, size, threads, copy, argv[4]);
-  else
-    time_reads(file, size, threads, bench_flag(argc, argv, "load"), bench_flag(argc, argv, "map"));
-  return 0;
+  bench_require(argc > 6, "usage: bench_floor KIND THREADS FOLDER WRITTEN OTHERS FILE...");
+  const char *kind = argv[1];
+  size_t count = (size_t)argc - 6, others = smaller(strtoull(argv[5], NULL, 10), MAX_OTHERS);
+  loop work = {.paths = argv + 6,
+               .starts = bench_allocate(count + 1, sizeof *work.starts),
+               .reads = true,
+               .to = -1,
+               .threads = smaller(strtoull(argv[2], NULL, 10), MAX_THREADS)};
+  for (size_t i = 0, size; i < count; i++) {
+    close(open_input(work.paths[i], &size));
+    work.starts[i + 1] = work.starts[i] + size;
+  }
+  work.length = work.size = work.starts[count];
+
+  if (bench_is(kind, "copy")) {
+    work.length = strtoull(argv[4], NULL, 10);
+    time_writes(&work, argv[3], others);
+  } else if (bench_is(kind, "write")) {
+    work.memory = fresh_memory(work.size);
+    move_all(&work);
+    work.reads = false;
+    time_writes(&work, argv[3], others);
+    release(work.memory, work.size);
+  } else if (bench_is(kind, "map")) {
+    time_maps(&work);
+  } else {
+    time_reads(&work, bench_is(kind, "load"));
+  }
+  free(work.starts);
+  return EXIT_SUCCESS;
 }
