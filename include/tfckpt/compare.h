@@ -110,8 +110,8 @@ TFCKPT_API tfckpt_status tfckpt_average(tfckpt_source *const *sources, size_t co
                                         tfckpt_error *err);
 
 /* Opens the inputs of an average. Paths that lead to one checkpoint, such as its files, are one
- * input; a path that is repeated to the letter counts each time. Close each of `*out`, then free it
- * with tfckpt_free. */
+ * input, in the place of the last; a path that is repeated to the letter counts each time. Close
+ * each of `*out`, then free it with tfckpt_free. */
 TFCKPT_API tfckpt_status tfckpt_open_for_average(const char *const *paths, size_t path_count,
                                                  const tfckpt_open_options *options,
                                                  tfckpt_source ***out, size_t *count,

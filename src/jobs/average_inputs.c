@@ -7,7 +7,7 @@
 
 typedef struct inputs {
   TFCKPT_VECTOR(tfckpt_source *) sources;
-  tfckpt_map seen; /* from an identity to the first path that had it */
+  tfckpt_map seen; /* from an identity to the path that stands for it */
   tfckpt_arena arena;
 } inputs;
 
@@ -24,12 +24,20 @@ static tfckpt_status add_input(inputs *all, const char *const *paths, size_t ind
   TFCKPT_TRY(tfckpt_watch_poll(err));
   TFCKPT_TRY(tfckpt_open(paths[index], options, &source, err));
   const char *identity = identity_of(&all->arena, source, paths[index]);
-  const size_t *first =
+  const size_t *chosen =
       identity ? tfckpt_map_insert(&all->seen, tfckpt_text(identity), index) : NULL;
-  bool counts = first && !strcmp(paths[*first], paths[index]);
+  bool counts = chosen && !strcmp(paths[*chosen], paths[index]);
   if (counts && TFCKPT_PUSH(&all->sources, source)) return TFCKPT_OK;
   tfckpt_close(source);
-  return first && !counts ? TFCKPT_OK : tfckpt_no_memory(err);
+  return chosen && !counts ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
+static void reverse(tfckpt_source **sources, size_t count) {
+  for (size_t i = 0; i < count / 2; i++) {
+    tfckpt_source *swapped = sources[i];
+    sources[i] = sources[count - 1 - i];
+    sources[count - 1 - i] = swapped;
+  }
 }
 
 tfckpt_status tfckpt_open_for_average(const char *const *paths, size_t path_count,
@@ -41,7 +49,9 @@ tfckpt_status tfckpt_open_for_average(const char *const *paths, size_t path_coun
   tfckpt_watch_init(&watch, run);
   tfckpt_watch *outer = tfckpt_watch_enter(&watch);
   tfckpt_status st = TFCKPT_OK;
-  for (size_t i = 0; !st && i < path_count; i++) st = add_input(&all, paths, i, options, err);
+  /* Backwards, since a glob of a folder may name the newest checkpoint first, by its state file. */
+  for (size_t i = path_count; !st && i-- > 0;) st = add_input(&all, paths, i, options, err);
+  reverse(all.sources.items, all.sources.count);
   tfckpt_watch_leave(outer);
   tfckpt_map_free(&all.seen);
   tfckpt_arena_free(&all.arena);

@@ -146,6 +146,13 @@ def test_the_files_of_one_checkpoint_count_once(tmp_path):
     assert tfckpt.load(tmp_path / "mean") == tfckpt.load(tmp_path / "again") == {"v": 0.5, "w": 0.5}
 
 
+def test_a_state_file_does_not_put_the_newest_checkpoint_first(tmp_path):
+    for step in 1, 2:
+        tfckpt.save({"step": step, "w": 4.0 * step}, tmp_path / f"ckpt-{step}", set_latest=True)
+    tfckpt.average(sorted(tmp_path.iterdir()), tmp_path / "mean", weights=[1, 3])
+    assert tfckpt.load(tmp_path / "mean") == {"step": 2, "w": 7}
+
+
 def test_addresses_that_differ_only_in_their_queries_all_count(tmp_path):
     def serve_by_query(request):
         path, _, query = request.path.partition("?id=")
