@@ -11,10 +11,10 @@ static bool op_has(const tfckpt_node *node, const char *word) {
   return memmem(node->op.data, node->op.size, word, strlen(word));
 }
 
-static bool writes(tfckpt_use use) {
-  if (tfckpt_use_is_control(use)) return false;
-  return op_has(use.node, "Apply") ||
-         (!use.input && (op_has(use.node, "Assign") || op_has(use.node, "Scatter")));
+/* How many of a node's first inputs it may write to. */
+static uint32_t written_inputs(const tfckpt_node *node) {
+  if (op_has(node, "Apply")) return node->data_count;
+  return node->data_count && (op_has(node, "Assign") || op_has(node, "Scatter"));
 }
 
 /* The variable in whose update scope a node is, or NULL. */
@@ -38,15 +38,6 @@ static bool is_named_after(const tfckpt_node *slot, const tfckpt_node *variable)
          tfckpt_bytes_equal(tfckpt_span(scope.data + outer, name.size), name);
 }
 
-static const tfckpt_node *variable_of(const tfckpt_graph *graph, const tfckpt_node *slot) {
-  for (uint32_t i = 0; i < slot->use_count; i++) {
-    const tfckpt_use use = slot->uses[i];
-    const tfckpt_node *variable = writes(use) ? updated_by(graph, use.node) : NULL;
-    if (variable && is_named_after(slot, variable)) return variable;
-  }
-  return NULL;
-}
-
 /* A part of a partitioned variable is saved under the key of the whole. */
 static void keep_key(tfckpt_graph *graph, tfckpt_node *variable, tfckpt_bytes definition) {
   tfckpt_bytes key =
@@ -66,7 +57,12 @@ void tfckpt_graph_each_slot(tfckpt_graph *graph,
   tfckpt_meta_each_variable(graph, keep_key);
   for (size_t i = 0; !graph->failed && i < graph->nodes.count; i++) {
     const tfckpt_node *node = graph->nodes.items[i];
-    const tfckpt_node *variable = tfckpt_op_is_variable(node->op) ? variable_of(graph, node) : NULL;
-    if (variable) visit(context, key_of(node), key_of(variable));
+    uint32_t written = written_inputs(node);
+    const tfckpt_node *variable = written ? updated_by(graph, node) : NULL;
+    for (uint32_t j = 0; variable && j < written; j++) {
+      const tfckpt_node *slot = node->inputs[j].node;
+      if (tfckpt_op_is_variable(slot->op) && is_named_after(slot, variable))
+        visit(context, key_of(slot), key_of(variable));
+    }
   }
 }

@@ -4,8 +4,8 @@
 
 #include "graph/graph.h"
 
-/* Calls `visit` with the checkpoint keys of each slot and of its variable. It uses the `state` of
- * nodes. */
+/* Calls `visit` with the checkpoint keys of each slot and of its variable, maybe several times. It
+ * uses the `state` of nodes. */
 void tfckpt_graph_each_slot(tfckpt_graph *graph,
                             void (*visit)(void *context, tfckpt_bytes slot, tfckpt_bytes variable),
                             void *context);

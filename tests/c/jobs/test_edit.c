@@ -146,6 +146,27 @@ static void a_slot_is_what_an_update_writes(void **state) {
   tfckpt_close(source);
 }
 
+/* A lookup of -2 starts at an empty bucket; one of -8 starts at the first, and goes on to the next.
+ */
+static void markers_are_not_rows(void **state) {
+  (void)state;
+  enum { EMPTY = -1, DELETED = -2 };
+  int64_t keys[] = {0, DELETED, 2, EMPTY, EMPTY, EMPTY, EMPTY, EMPTY};
+  const tfckpt_input inputs[] = {
+      {.name = "t-keys", .dtype = TFCKPT_INT64, SHAPE(8, 1), .data = keys},
+      {.name = "t-values", .dtype = TFCKPT_INT8, SHAPE(8, 1), .data = "abcdefgh"}};
+  tfckpt_source *source, *view;
+  char rows[3];
+  assert_ok(tfckpt_open_arrays(inputs, TFCKPT_COUNT(inputs), &source, ERR));
+  assert_ok(edit(source, LIST("densify", "t=3"), &view));
+  assert_ok(tfckpt_read(view, "t", NULL, TFCKPT_INT8, rows, sizeof rows, ERR));
+  assert_memory_equal(rows, "a\0c", sizeof rows);
+  tfckpt_close(view);
+  keys[1] = -8;
+  assert_fails(edit(source, LIST("densify", "t=3"), &view), TFCKPT_INVALID_ARGUMENT, "the id -8,");
+  tfckpt_close(source);
+}
+
 static void a_damaged_graph_stops_only_the_edits_that_need_it(void **state) {
   (void)state;
   tfckpt_buffer graphs[5] = {{0}};
@@ -263,6 +284,7 @@ int main(void) {
       cmocka_unit_test(a_renamed_tensor_is_still_lent),
       cmocka_unit_test(arguments_are_checked_when_added),
       test_in_folder(a_slot_is_what_an_update_writes),
+      cmocka_unit_test(markers_are_not_rows),
       cmocka_unit_test(a_damaged_graph_stops_only_the_edits_that_need_it),
       cmocka_unit_test(a_million_nodes_take_no_recursion),
       cmocka_unit_test(a_registered_saver_keeps_its_keys),
