@@ -48,9 +48,14 @@ static tfckpt_status add_matrix(const densifying *job, const tfckpt_keyed *table
                                 const int64_t *ids, tfckpt_error *err) {
   uint64_t count = (uint64_t)table->values->shape[0], height = (uint64_t)job->height;
   tfckpt_markers markers = {0};
-  if (tfckpt_keyed_has_buckets(table))
-    TFCKPT_TRY(tfckpt_buckets_find_markers(ids, count, height, &markers, err));
-  TFCKPT_TRY(check_ids(ids, count, &markers, job->height, err));
+  bool buckets = tfckpt_keyed_has_buckets(table);
+  if (buckets) TFCKPT_TRY(tfckpt_buckets_find_markers(ids, count, height, &markers, err));
+  tfckpt_status st = check_ids(ids, count, &markers, job->height, err);
+  if (st && buckets && markers.count < TFCKPT_MAX_MARKERS)
+    tfckpt_error_append(err,
+                        "; if that is a DenseHashTable's empty_key or deleted_key, it marks only "
+                        "one bucket, and nothing tells it from a real key");
+  if (st) return st;
   for (size_t i = 0; i < markers.count; i++)
     tfckpt_note(job->run, "the key %" PRId64 " marks unused buckets of the table '%.*s'",
                 markers.keys[i], TFCKPT_BYTES_ARGS(table->name));

@@ -174,6 +174,7 @@ def test_tables_of_scalars_and_of_int32_keys_are_densified(tmp_path):
     ("tensors", "cause"),
     [
         (pair([b"a"], [1]), "keys are strings"),
+        (pair([[0], [-1]], [1, 0]), "empty_key"),
         (pair([[1, 2]], [1]), "keys are vectors"),
         (pair([[0], [0], [1], [1], [2], [2], [3], [4]], range(8)), "more than two repeat"),
         (pair([1], [1]) | {"t": np.ones(1)}, "another tensor has that name"),
