@@ -34,8 +34,8 @@ MIN_RUNS = 3
 MAX_RUNS = 31
 SECONDS_PER_SIDE = 0.6  # a side rests once it has had this long, and MIN_RUNS
 BRIEF, BURST = 0.001, 25  # a run this short is repeated, or it would time the change of turn
-LONG = 0.35  # a first run this long counts; a shorter one only warms up
-SLOW, HOPELESS = 1.5, 2  # a peer this slow, and this many times slower than another, runs once
+LONG, UNTYPICAL = 0.35, 1.5  # a first run counts if this long, and under this many times the next
+SLOW, HOPELESS = 1, 2  # a peer this slow, and this many times slower than another, stops early
 
 Row = namedtuple("Row", "title prepare slow cell cold", defaults=[False, None, False])
 ROWS = {}
@@ -73,17 +73,24 @@ def medians(groups, before_run, after_first=lambda _group, _side: None):
         return took if took > BRIEF else statistics.median(run(side.time) for _ in range(BURST))
 
     sides = {(group, name): side for group in groups for name, side in groups[group].items()}
-    samples, orders = {}, random.Random(0)
+    samples, firsts, orders = {key: [] for key in sides}, {}, random.Random(0)
+
+    def run_round():
+        for key, taken in orders.sample(list(samples.items()), len(samples)):
+            if len(taken) < MIN_RUNS or sum(taken) < SECONDS_PER_SIDE:
+                taken.append(sample(sides[key]))
+
     try:
         for key, side in sides.items():
-            took = run(side.time_first)
+            firsts[key] = run(side.time_first)
             after_first(key[0], side)
-            samples[key] = [took] if took > LONG else []
+        run_round()
         drop_hopeless(samples)
-        for _ in range(MAX_RUNS):
-            for key, taken in orders.sample(list(samples.items()), len(samples)):
-                if len(taken) < MIN_RUNS or sum(taken) < SECONDS_PER_SIDE:
-                    taken.append(sample(sides[key]))
+        for key, taken in samples.items():
+            if LONG < firsts[key] < UNTYPICAL * taken[0]:
+                taken.append(firsts[key])
+        for _ in range(MAX_RUNS - 1):
+            run_round()
     finally:
         for side in sides.values():
             side.close()
@@ -96,7 +103,7 @@ def medians(groups, before_run, after_first=lambda _group, _side: None):
 
 
 def drop_hopeless(samples):
-    first = {key: sum(taken) for key, taken in samples.items() if key[0] == "peers"}
+    first = {key: taken[0] for key, taken in samples.items() if key[0] == "peers"}
     for key, took in first.items():
         if took > max(SLOW, HOPELESS * min(first.values())):
             del samples[key]

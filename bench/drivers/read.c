@@ -36,15 +36,13 @@ static void list(char **operands) {
 }
 
 static void time_loads(const char *path, bool map) {
-  tfckpt_source *catalogue = bench_open(path, PLAINLY); /* outlasts the timed one, for the tally */
   while (bench_start()) {
     tfckpt_source *source = bench_open(path, (tfckpt_open_options){.map = map});
     tfckpt_array *arrays = bench_load(source, map);
     tfckpt_close(source);
     bench_stop();
-    tally_arrays(tfckpt_retain(catalogue), arrays);
+    tally_arrays(bench_open(path, PLAINLY), arrays);
   }
-  tfckpt_close(catalogue);
 }
 
 static void load(char **operands) {

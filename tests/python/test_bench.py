@@ -50,6 +50,12 @@ def test_a_short_first_run_only_warms_up():
     assert race(Fixed(0.3, 0.3, 0.2, 0.2))["ours"]["C"]["seconds"] == 0.2
 
 
+def test_a_peer_is_not_judged_by_a_slow_first_run():
+    peers = {"compiles first": Fixed(90, 2, 3, 4), "steady": Fixed(5)}
+    result = harness.Race({"C": Fixed(1)}, peers).measure(lambda: None)
+    assert result["peer"] == {"name": "compiles first", "seconds": 3, "peak": None}
+
+
 def test_sides_take_turns_in_changing_order_and_find_no_output():
     turns = []
 
