@@ -12,6 +12,9 @@ typedef struct tfckpt_map_slot {
 } slot;
 
 uint64_t tfckpt_hash_seed(void) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return 0; /* so that a run can be repeated */
+#endif
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return tfckpt_mix((uint64_t)now.tv_nsec ^ tfckpt_mix((uintptr_t)&now));
