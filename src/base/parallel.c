@@ -1,6 +1,5 @@
 #include "base/parallel.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -55,17 +54,13 @@ static void *work_as_helper(void *argument) {
   return NULL;
 }
 
-/* Returns how many started: with fewer than asked for, the loop is only slower. */
-static unsigned start_helpers(shared_loop *loop, pthread_t *helpers, unsigned count) {
-  /* Helpers inherit a full mask, so that the program's signals reach the program's threads. */
+bool tfckpt_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
   sigset_t all, saved;
   sigfillset(&all);
   sigdelset(&all, SIGSEGV);
   sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_SETMASK, &all, &saved);
-  unsigned started = 0;
-  while (started < count && !pthread_create(&helpers[started], NULL, work_as_helper, loop))
-    started++;
+  bool started = pthread_create(thread, NULL, run, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &saved, NULL);
   return started;
 }
@@ -83,7 +78,9 @@ tfckpt_status tfckpt_parallel_for(uint64_t count, uint64_t stride, unsigned thre
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .err = err};
   pthread_t helpers[TFCKPT_MAX_THREADS];
-  unsigned started = threads > 1 ? start_helpers(&loop, helpers, threads - 1) : 0;
+  unsigned started = 0; /* with fewer than asked for, the loop is only slower */
+  while (started < threads - 1 && tfckpt_thread_start(&helpers[started], work_as_helper, &loop))
+    started++;
   work(&loop, 0);
   /* The last steps may be long ones, and only this thread can hear a cancellation. */
   while (started)

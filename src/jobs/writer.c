@@ -41,6 +41,10 @@ static tfckpt_status anchor(tfckpt_target *target, tfckpt_error *err) {
   return target->path ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
+static bool can_adopt_spool(const tfckpt_write_options *options) {
+  return options->format == TFCKPT_FORMAT_TF_V2 && options->shards <= 1 && !options->max_shard_size;
+}
+
 static tfckpt_status begin(tfckpt_writer *writer, const char *path,
                            const tfckpt_write_options *options, tfckpt_error *err) {
   tfckpt_target *target = &writer->target;
@@ -59,6 +63,7 @@ static tfckpt_status begin(tfckpt_writer *writer, const char *path,
   }
   TFCKPT_TRY(tfckpt_publication_add(writer->staging, tfckpt_path_name(path), TFCKPT_ROLE_NONE,
                                     &writer->spool, err));
+  writer->spool->output.transient = !can_adopt_spool(&target->sink.options);
   tfckpt_store *store;
   TFCKPT_TRY(tfckpt_local_store_new(false, &store, err));
   tfckpt_status st = tfckpt_stored_new(TFCKPT_FORMAT_AUTO, path, store, &writer->contents, err);
@@ -237,8 +242,7 @@ static tfckpt_status write_as_added(tfckpt_sink *sink, tfckpt_error *err) {
 static tfckpt_status stage(tfckpt_writer *writer, tfckpt_source *source, tfckpt_error *err) {
   tfckpt_target *target = &writer->target;
   const tfckpt_write_options *options = &target->sink.options;
-  bool adoptable = options->format == TFCKPT_FORMAT_TF_V2 && source == &writer->contents->source &&
-                   options->shards <= 1 && !options->max_shard_size;
+  bool adoptable = can_adopt_spool(options) && source == &writer->contents->source;
   if (target->format->choose_folder) TFCKPT_TRY(tfckpt_target_claim(target, source, err));
   return tfckpt_target_fill(target, source,
                             adoptable                                ? adopt_spool

@@ -10,6 +10,7 @@
 
 #define WRITEBACK_STEP (8 * TFCKPT_MIB)
 #define LEAST_STEADY_WRITE (64 * TFCKPT_KIB)
+#define SCATTERED_DISCOUNT 16
 
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err) {
   output->fd = -1;
@@ -62,6 +63,18 @@ static bool write_fully(int fd, uint64_t offset, const char *data, size_t size) 
   return true;
 }
 
+/* Keeps the disk busy all along, so that the last sync has little left to do. */
+static bool write_back(tfckpt_output *output, int fd, size_t size) {
+  /* Short writes are as a rule scattered, as a transpose's are. To flush those soon, before their
+   * neighbours arrive, would write pages twice. */
+  uint64_t counted = size >= LEAST_STEADY_WRITE ? size : size / SCATTERED_DISCOUNT,
+           before = atomic_fetch_add(&output->written, counted);
+  if (before / WRITEBACK_STEP == (before + counted) / WRITEBACK_STEP) return true;
+  if (tfckpt_file_start_writeback(fd) != 0) return false;
+  if (fd == output->fd) tfckpt_flusher_nudge(&output->flusher, fd);
+  return true;
+}
+
 tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const void *data,
                                   size_t size, tfckpt_error *err) {
   if (!size) return TFCKPT_OK;
@@ -72,22 +85,19 @@ tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const 
     return TFCKPT_OK;
   }
   int fd = acquire(output);
-  bool succeeded = fd >= 0 && write_fully(fd, offset, data, size);
-  /* Short writes are as a rule scattered, as a transpose's are. To flush those before their
-   * neighbours arrive would write pages twice. */
-  uint64_t counted = size >= LEAST_STEADY_WRITE ? size : 0,
-           before = atomic_fetch_add(&output->written, counted);
-  if (succeeded && before / WRITEBACK_STEP != (before + counted) / WRITEBACK_STEP)
-    succeeded = tfckpt_file_start_writeback(fd) == 0;
+  bool succeeded = fd >= 0 && write_fully(fd, offset, data, size) &&
+                   (output->transient || write_back(output, fd, size));
   return release(output, fd, succeeded, err);
 }
 
 tfckpt_status tfckpt_output_sync(tfckpt_output *output, tfckpt_error *err) {
   int fd = acquire(output);
-  return release(output, fd, fd >= 0 && fsync(fd) == 0, err);
+  return release(output, fd, fd >= 0 && fsync(fd) == 0 && tfckpt_flusher_finish(&output->flusher),
+                 err);
 }
 
 void tfckpt_output_close(tfckpt_output *output) {
+  tfckpt_flusher_finish(&output->flusher);
   if (output->path && output->fd >= 0) close(output->fd);
   free(output->memory);
 }

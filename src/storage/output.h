@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "storage/flusher.h"
 
 typedef struct tfckpt_output {
   const char *path;       /* where it is now; NULL for memory */
@@ -12,7 +13,9 @@ typedef struct tfckpt_output {
   int fd;                 /* -1 if it is reopened for each use */
   char *memory;           /* from malloc */
   uint64_t size;          /* of `memory` */
+  bool transient;         /* it will never be synced, so it need not reach the disk */
   _Atomic uint64_t written;
+  tfckpt_flusher flusher;
 } tfckpt_output;
 
 /* Creates the file at `path`, or the memory. */
