@@ -13,7 +13,6 @@ tfckpt_status tfckpt_source_new(const tfckpt_source_ops *ops, size_t size, const
   source->ops = ops;
   source->references = 1;
   source->shard_count = 1;
-  pthread_mutex_init(&source->lock, NULL);
   *out = source;
   return TFCKPT_OK;
 }

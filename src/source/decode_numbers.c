@@ -57,9 +57,9 @@ static tfckpt_status prepare_varints(tfckpt_cursor *cursor, tfckpt_error *err) {
   if (!work.before || !work.buffers) return tfckpt_no_memory(err);
 
   /* The job's other threads wait for this piece, so it borrows their CPUs: one piece at a time. */
-  if (wide) pthread_mutex_lock(&stored->wide_lock);
+  if (wide) tfckpt_lock_take(&stored->wide_lock);
   tfckpt_status st = tfckpt_parallel_for(steps, 16, threads, count_step, &work, err);
-  if (wide) pthread_mutex_unlock(&stored->wide_lock);
+  if (wide) tfckpt_lock_release(&stored->wide_lock);
   if (st) return st;
 
   for (uint64_t i = 0; i < spans; i++) work.before[i + 1] += work.before[i];

@@ -176,9 +176,9 @@ tfckpt_status tfckpt_index_ids(tfckpt_source *source, const tfckpt_tensor *table
     st =
         tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "it is no embedding table: its rows have no ids");
   } else if (!entry->id_index) {
-    pthread_mutex_lock(&source->lock);
+    tfckpt_lock_take(&source->lock);
     if (!entry->id_index) st = build_index(source, entry, err);
-    pthread_mutex_unlock(&source->lock);
+    tfckpt_lock_release(&source->lock);
   }
   *out = entry->id_index;
   return tfckpt_tensor_context(err, st, source, table);

@@ -24,7 +24,6 @@ void tfckpt_close(tfckpt_source *source) { /* NOLINT(misc-no-recursion): as deep
   free(source->slices.items);
   free(source->inputs.items);
   tfckpt_arena_free(&source->arena);
-  pthread_mutex_destroy(&source->lock);
   free(source);
 }
 
@@ -71,9 +70,9 @@ void tfckpt_source_report(tfckpt_source *source,
 }
 
 void *tfckpt_source_keep(tfckpt_source *source, const void *items, size_t count, size_t item_size) {
-  pthread_mutex_lock(&source->lock);
+  tfckpt_lock_take(&source->lock);
   void *copy = tfckpt_arena_copy(&source->arena, items, count, item_size);
-  pthread_mutex_unlock(&source->lock);
+  tfckpt_lock_release(&source->lock);
   return copy;
 }
 
@@ -95,9 +94,9 @@ static tfckpt_status build_tree(tfckpt_entry *entry, tfckpt_error *err) {
 
 static tfckpt_status require_tree(tfckpt_source *source, tfckpt_entry *entry, tfckpt_error *err) {
   if (entry->tree) return TFCKPT_OK;
-  pthread_mutex_lock(&source->lock);
+  tfckpt_lock_take(&source->lock);
   tfckpt_status st = entry->tree ? TFCKPT_OK : build_tree(entry, err);
-  pthread_mutex_unlock(&source->lock);
+  tfckpt_lock_release(&source->lock);
   return st;
 }
 

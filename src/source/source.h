@@ -2,10 +2,10 @@
 #ifndef TFCKPT_SOURCE_SOURCE_H
 #define TFCKPT_SOURCE_SOURCE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/arena.h"
+#include "base/lock.h"
 #include "tensor/box_tree.h"
 #include "tensor/dtype.h"
 #include "tfckpt/source.h"
@@ -52,7 +52,7 @@ typedef struct tfckpt_source_ops {
 struct tfckpt_source {
   const tfckpt_source_ops *ops;
   _Atomic size_t references;
-  pthread_mutex_t lock; /* guards the arena once the source is finished */
+  tfckpt_lock lock; /* guards the arena once the source is finished */
   tfckpt_arena arena;
 
   const char *path;

@@ -13,7 +13,7 @@ typedef struct fetch {
 
 typedef TFCKPT_VECTOR(fetch) fetch_list;
 
-static pthread_mutex_t *lock_for(tfckpt_stored *stored, const void *address) {
+static tfckpt_lock *lock_for(tfckpt_stored *stored, const void *address) {
   return &stored->locks[tfckpt_mix((uintptr_t)address) % TFCKPT_COUNT(stored->locks)];
 }
 
@@ -39,21 +39,10 @@ static tfckpt_status open_shard(tfckpt_stored *stored, tfckpt_shard *shard, tfck
 tfckpt_status tfckpt_stored_open_shard(tfckpt_stored *stored, uint32_t index, tfckpt_error *err) {
   tfckpt_shard *shard = &stored->shards.items[index];
   if (shard->file) return TFCKPT_OK;
-  pthread_mutex_lock(lock_for(stored, shard));
+  tfckpt_lock_take(lock_for(stored, shard));
   tfckpt_status st = shard->file ? TFCKPT_OK : open_shard(stored, shard, err);
-  pthread_mutex_unlock(lock_for(stored, shard));
+  tfckpt_lock_release(lock_for(stored, shard));
   return st;
-}
-
-static tfckpt_status locate(tfckpt_cursor *cursor, tfckpt_error *err) {
-  tfckpt_stored *stored = cursor->stored;
-  tfckpt_piece *piece = cursor->piece;
-  if (!stored->locate) {
-    piece->file = stored->shards.items[piece->shard].file;
-    piece->stage = TFCKPT_LOCATED;
-    return TFCKPT_OK;
-  }
-  return stored->locate(cursor, err);
 }
 
 static tfckpt_status prepare(tfckpt_cursor *cursor, tfckpt_error *err) {
@@ -67,17 +56,29 @@ static tfckpt_status reach(tfckpt_cursor *cursor, uint8_t stage, const void *loc
                            tfckpt_status (*step)(tfckpt_cursor *, tfckpt_error *),
                            tfckpt_error *err) {
   if (cursor->piece->stage >= stage) return TFCKPT_OK;
-  pthread_mutex_t *lock = lock_for(cursor->stored, lock_address);
-  pthread_mutex_lock(lock);
+  tfckpt_lock *lock = lock_for(cursor->stored, lock_address);
+  tfckpt_lock_take(lock);
   tfckpt_status st = cursor->piece->stage >= stage ? TFCKPT_OK : step(cursor, err);
-  pthread_mutex_unlock(lock);
+  tfckpt_lock_release(lock);
   return st;
+}
+
+static tfckpt_status locate(tfckpt_cursor *cursor, tfckpt_error *err) {
+  tfckpt_stored *stored = cursor->stored;
+  tfckpt_piece *piece = cursor->piece;
+  if (stored->locate)
+    return reach(cursor, TFCKPT_LOCATED, piece->check ? (void *)piece->check : piece,
+                 stored->locate, err);
+  /* Every thread would store the same, so this needs no lock and no stage. */
+  if (!piece->file)
+    atomic_store_explicit(&piece->file, stored->shards.items[piece->shard].file,
+                          memory_order_release);
+  return TFCKPT_OK;
 }
 
 static tfckpt_status check_piece(tfckpt_cursor *cursor, tfckpt_error *err) {
   const tfckpt_piece *piece = cursor->piece;
-  TFCKPT_TRY(
-      reach(cursor, TFCKPT_LOCATED, piece->check ? (void *)piece->check : piece, locate, err));
+  TFCKPT_TRY(locate(cursor, err));
   if (piece->fault) return tfckpt_fail(err, TFCKPT_CORRUPT, "%s", piece->fault);
   if (!tfckpt_fits(piece->offset, piece->size, piece->file->size)) {
     uint64_t needed = cursor->stored->shards.items[piece->shard].needed;
@@ -110,7 +111,7 @@ static tfckpt_status plan_fetch(tfckpt_stored *stored, const tfckpt_request *req
   tfckpt_extent held[TFCKPT_MAX_RANK], wanted[TFCKPT_MAX_RANK];
   tfckpt_cursor cursor = cursor_at(stored, tensor, slice, lane, held);
   const tfckpt_piece *piece = cursor.piece;
-  tfckpt_status st = piece->stage ? TFCKPT_OK : tfckpt_stored_open_shard(stored, piece->shard, err);
+  tfckpt_status st = piece->file ? TFCKPT_OK : tfckpt_stored_open_shard(stored, piece->shard, err);
   if (st) return tfckpt_context(err, st, "tensor '%s'", tensor->name);
   if ((st = check_piece(&cursor, err))) return tfckpt_piece_context(err, st, &cursor);
 
@@ -264,9 +265,6 @@ tfckpt_status tfckpt_stored_new(tfckpt_format format, const char *path, tfckpt_s
   source->format = format;
   source->distant = store && store->distant;
   stored->store = tfckpt_store_retain(store);
-  for (size_t i = 0; i < TFCKPT_COUNT(stored->locks); i++)
-    pthread_mutex_init(&stored->locks[i], NULL);
-  pthread_mutex_init(&stored->wide_lock, NULL);
   return TFCKPT_OK;
 }
 

@@ -31,7 +31,7 @@ typedef struct tfckpt_decoder {
 
 /* The bytes of one stored slice, whose `origin` it is. */
 typedef struct tfckpt_piece {
-  tfckpt_file *file; /* NULL until it is located; then, as a rule, its shard's */
+  _Atomic(tfckpt_file *) file; /* NULL until it is located; then, as a rule, its shard's */
   uint64_t offset, size;
   const tfckpt_decoder *decoder; /* NULL for a plain array */
   tfckpt_check *check;           /* may be NULL */
@@ -60,8 +60,8 @@ typedef struct tfckpt_stored {
   tfckpt_status (*locate)(tfckpt_cursor *cursor, tfckpt_error *err);
   void (*close)(struct tfckpt_stored *stored); /* optional */
   void *context;                               /* the format's */
-  pthread_mutex_t locks[16];
-  pthread_mutex_t wide_lock; /* held while preparing a piece with threads of its own */
+  tfckpt_lock locks[16];
+  tfckpt_lock wide_lock; /* held while preparing a piece with threads of its own */
 } tfckpt_stored;
 
 /* Set `source.checksummed` if the pieces have checks that reads should make. */
