@@ -133,7 +133,8 @@ static tfckpt_status check(checking *job, tfckpt_error *err) {
                         .count = job->regions.count,
                         .salvage = record_region,
                         .context = job,
-                        .lend_unaligned = true};
+                        .lend_unaligned = true,
+                        .divisible = true};
   size_t known = job->result->damage.count;
   tfckpt_pass pass;
   tfckpt_error cause;

@@ -75,8 +75,8 @@ tfckpt_status tfckpt_joined_strings_decode(tfckpt_cursor *cursor, uint64_t first
   if (!fits || offset < start->bytes_offset || !tfckpt_fits(offset, size, scanner.end))
     tfckpt_scanner_reject(&scanner, "a string is too long");
   TFCKPT_TRY(tfckpt_scanner_close(&scanner));
-  char *packed = tfckpt_arena_alloc(&cursor->lane->strings, size, 1);
-  if (!packed) return tfckpt_no_memory(err);
+  char *packed;
+  TFCKPT_TRY(tfckpt_lane_strings(cursor->lane, size, &packed, err));
   tfckpt_strings_point(strings, count, packed);
   return tfckpt_cursor_read(cursor, offset, size, packed, err);
 }
@@ -119,8 +119,8 @@ tfckpt_status tfckpt_framed_strings_decode(tfckpt_cursor *cursor, tfckpt_unframe
   }
   TFCKPT_TRY(tfckpt_scanner_close(&scanner));
   uint64_t size = offsets[count - 1] + out[count - 1].size - offsets[0];
-  char *framed = tfckpt_arena_alloc(&cursor->lane->strings, size, 1);
-  if (!framed) return tfckpt_no_memory(err);
+  char *framed;
+  TFCKPT_TRY(tfckpt_lane_strings(cursor->lane, size, &framed, err));
   for (uint64_t i = 0; i < count; i++) out[i].data = framed + (offsets[i] - offsets[0]);
   return tfckpt_cursor_read(cursor, offsets[0], size, framed, err);
 }

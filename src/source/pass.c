@@ -44,3 +44,12 @@ tfckpt_status tfckpt_pass_end(tfckpt_pass *pass, tfckpt_status status, tfckpt_er
   tfckpt_arena_free(&pass->arena);
   return status;
 }
+
+tfckpt_status tfckpt_lane_strings(tfckpt_lane *lane, uint64_t size, char **out, tfckpt_error *err) {
+  if (lane->rationed && size > lane->string_allowance) {
+    lane->overdrawn = true;
+    return tfckpt_fail(err, TFCKPT_LIMIT, "too many long strings for one read");
+  }
+  if (lane->rationed) lane->string_allowance -= size;
+  return (*out = tfckpt_arena_alloc(&lane->strings, size, 1)) ? TFCKPT_OK : tfckpt_no_memory(err);
+}

@@ -19,7 +19,10 @@ struct tfckpt_lane {
   bool lend_unaligned;  /* the job only hands lent bytes on */
   bool only_asking;     /* lending reads and checks nothing; the job will read for real later */
   tfckpt_arena scratch; /* a stack: whoever marks it rewinds it */
-  tfckpt_arena strings; /* the bytes of the strings that were read */
+  tfckpt_arena strings; /* the bytes of the strings that were read; see tfckpt_lane_strings */
+  uint64_t
+      string_allowance; /* what they may still take, if the read is to be cut once they don't */
+  bool rationed, overdrawn;
   char apart[TFCKPT_CACHE_LINE]; /* keeps other lanes' writes off this one's cache lines */
 };
 
@@ -51,6 +54,10 @@ unsigned tfckpt_pass_threads(tfckpt_pass *pass, bool distant);
 static inline tfckpt_lane *tfckpt_pass_lane(tfckpt_pass *pass, unsigned worker) {
   return worker ? &pass->other_lanes[worker - 1] : &pass->first_lane;
 }
+
+/* Room for the bytes of strings that are being read. Fails if they overdraw the lane's allowance.
+ */
+tfckpt_status tfckpt_lane_strings(tfckpt_lane *lane, uint64_t size, char **out, tfckpt_error *err);
 
 /* tfckpt_parallel_for, as part of the pass: adds `bytes` to what there is to do, and watches. */
 tfckpt_status tfckpt_pass_for(tfckpt_pass *pass, uint64_t bytes, uint64_t count, uint64_t stride,

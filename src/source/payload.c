@@ -80,6 +80,7 @@ static tfckpt_status run(tfckpt_sink *sink, transfer *work, bool encoded_only, t
   sweep.regions = work->regions.items;
   sweep.count = work->regions.count;
   sweep.context = work;
+  sweep.divisible = true;
   if (!st) st = tfckpt_sweep_run(&sweep, sink->pass, err);
   free(work->regions.items);
   free(work->first.items);
@@ -95,7 +96,7 @@ static tfckpt_status measure_batch(void *context, const tfckpt_batch *batch, tfc
     const tfckpt_request *read = &batch->requests[i];
     tfckpt_payload *payload = &work->payloads[work->first.items[batch->region + i]];
     for (const tfckpt_payload *end = group_end(work, payload); payload < end; payload++)
-      payload->chunk_ends[batch->chunk] =
+      payload->chunks[batch->chunk].end +=
           payload->encoder->measure(read->tensor->dtype, read->data, read->elements);
   }
   return TFCKPT_OK;
@@ -115,9 +116,8 @@ tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, s
                        tfckpt_dtype_size(tensor->dtype);
     tfckpt_region region = region_of(&payloads[i]);
     TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, &claims, sink->pass, err));
-    if (payloads[i].encoder &&
-        !(payloads[i].chunk_ends =
-              tfckpt_arena_alloc(&sink->arena, count_chunks(sink, &payloads[i]), sizeof(uint64_t))))
+    if (payloads[i].encoder && !(payloads[i].chunks = TFCKPT_NEW(&sink->arena, tfckpt_chunk_place,
+                                                                 count_chunks(sink, &payloads[i]))))
       return tfckpt_no_memory(err);
   }
   transfer work = {.payloads = payloads, .count = count};
@@ -127,9 +127,10 @@ tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, s
   if (st) return st;
   for (size_t i = 0; i < count; i++) {
     if (!payloads[i].encoder) continue;
-    uint64_t *ends = payloads[i].chunk_ends, chunks = count_chunks(sink, &payloads[i]);
-    for (uint64_t chunk = 1; chunk < chunks; chunk++) ends[chunk] += ends[chunk - 1];
-    payloads[i].size = ends[chunks - 1];
+    tfckpt_chunk_place *chunks = payloads[i].chunks;
+    uint64_t count_of_chunks = count_chunks(sink, &payloads[i]);
+    for (uint64_t j = 1; j < count_of_chunks; j++) chunks[j].end += chunks[j - 1].end;
+    payloads[i].size = chunks[count_of_chunks - 1].end;
   }
   return TFCKPT_OK;
 }
@@ -160,12 +161,13 @@ static tfckpt_status put_plain(putting *put, const tfckpt_request *read, tfckpt_
   return TFCKPT_OK;
 }
 
-static tfckpt_status put_encoded(putting *put, const tfckpt_request *read, uint64_t chunk,
-                                 tfckpt_error *err) {
+static tfckpt_status put_encoded(putting *put, const tfckpt_request *read,
+                                 const tfckpt_batch *batch, tfckpt_error *err) {
   const tfckpt_payload *payload = put->payload;
   tfckpt_dtype dtype = read->tensor->dtype;
-  uint64_t start = chunk ? payload->chunk_ends[chunk - 1] : 0;
-  uint64_t end = payload->chunk_ends[chunk];
+  tfckpt_chunk_place *chunk = &payload->chunks[batch->chunk];
+  uint64_t start = batch->continued ? chunk->reached : batch->chunk ? chunk[-1].end : 0;
+  uint64_t end = chunk->end;
   uint64_t room = TFCKPT_MIN(read->elements, ENCODED_AT_ONCE) * payload->encoder->overhead;
   if (tfckpt_dtype_is_bytes(dtype)) room += tfckpt_strings_size(read->data, read->elements);
   uint8_t *encoded = tfckpt_arena_alloc(put->pending->scratch, room, 1);
@@ -177,7 +179,8 @@ static tfckpt_status put_encoded(putting *put, const tfckpt_request *read, uint6
     if (start + size <= end) TFCKPT_TRY(put_run(put, start, encoded, size, err));
     start += size;
   }
-  if (start == end) return TFCKPT_OK;
+  chunk->reached = start;
+  if (batch->unfinished ? start <= end : start == end) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_IO, "tensor '%s' changed while it was being written",
                      read->tensor->name);
 }
@@ -191,10 +194,10 @@ static tfckpt_status put_batch(void *context, const tfckpt_batch *batch, tfckpt_
     for (const tfckpt_payload *end = group_end(work, payload); payload < end; payload++) {
       putting put = {payload, {.kind = work->checksum, .size = payload->size}, &pending};
       tfckpt_bytes lead = payload->lead;
-      if (!batch->chunk)
+      if (!batch->chunk && !batch->continued)
         TFCKPT_TRY(emit(&pending, payload->output, payload->offset - lead.size, lead.data,
                         lead.size, err));
-      TFCKPT_TRY(payload->encoder ? put_encoded(&put, &batch->requests[i], batch->chunk, err)
+      TFCKPT_TRY(payload->encoder ? put_encoded(&put, &batch->requests[i], batch, err)
                                   : put_plain(&put, &batch->requests[i], err));
       if (work->checksum) payload->crc ^= tfckpt_crc_fold_share(&put.fold).crc;
     }

@@ -80,6 +80,11 @@ extern const tfckpt_encoder tfckpt_varint_encoder, tfckpt_string_length_encoder,
 /* A TensorProto's `string_val` field for each string. */
 extern const tfckpt_encoder tfckpt_string_list_encoder;
 
+/* Where in its payload a chunk's encoding ends, and how far it was written. */
+typedef struct tfckpt_chunk_place {
+  uint64_t end, reached;
+} tfckpt_chunk_place;
+
 /* One range of an output. Neighbours in a list that have the same tensor and slice pointers share
  * one read. */
 typedef struct tfckpt_payload {
@@ -87,7 +92,7 @@ typedef struct tfckpt_payload {
   const tfckpt_extent *slice;    /* NULL for the whole tensor */
   const tfckpt_encoder *encoder; /* NULL for a plain array */
   uint64_t size;                 /* set by measuring */
-  uint64_t *chunk_ends;          /* likewise; the sink's own */
+  tfckpt_chunk_place *chunks;    /* likewise; the sink's own */
   tfckpt_output *output;         /* NULL to get only the checksum */
   uint64_t offset;
   tfckpt_bytes lead;    /* framing to write just before it, in the same call if they are small */

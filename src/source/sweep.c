@@ -8,6 +8,9 @@
 /* A thread takes this much in a row, so that threads seldom fault on one huge page. */
 #define STRIDE_BYTES (16 * TFCKPT_MIB)
 
+/* By how much the strings of a divisible chunk may outgrow the plan. */
+#define STRING_SLACK TFCKPT_MIB
+
 #define PROBED_FROM (100 * TFCKPT_MIB)
 
 /* Several small regions, which make one step, or one large region. */
@@ -203,21 +206,65 @@ static tfckpt_status pull(const tfckpt_sweep *sweep, tfckpt_batch batch, tfckpt_
   return sweep->visit ? sweep->visit(sweep->context, &batch, lane, err) : TFCKPT_OK;
 }
 
-/* After a batch failed, finds which of its regions are at fault. */
-static tfckpt_status pull_singly(const tfckpt_sweep *sweep, tfckpt_batch batch,
-                                 tfckpt_request *requests, tfckpt_lane *lane, tfckpt_error *err) {
+/* NOLINTBEGIN(misc-no-recursion): each level halves a box, or takes a batch apart. */
+
+static tfckpt_status deliver(const plan *work, tfckpt_batch batch, tfckpt_request *requests,
+                             tfckpt_lane *lane, tfckpt_error *err);
+
+static tfckpt_status deliver_singly(const plan *work, tfckpt_batch batch, tfckpt_request *requests,
+                                    tfckpt_lane *lane, tfckpt_error *err) {
   for (size_t i = 0; i < batch.count; i++) {
-    tfckpt_batch single = {.region = batch.region + i, .chunk = batch.chunk, .count = 1};
-    tfckpt_error cause;
-    bool read = true;
-    tfckpt_status st = pull(sweep, single, &requests[i], lane, &read, &cause);
-    if (is_salvageable(sweep, st, read))
-      TFCKPT_TRY(sweep->salvage(sweep->context, single.region, &cause, err));
-    else if (st)
-      return tfckpt_error_copy(err, &cause);
+    tfckpt_batch single = {.region = batch.region + i, .count = 1};
+    TFCKPT_TRY(deliver(work, single, &requests[i], lane, err));
   }
   return TFCKPT_OK;
 }
+
+/* The halves of a box without gaps have none either. */
+static tfckpt_status deliver_halves(const plan *work, tfckpt_batch batch,
+                                    const tfckpt_request *request, tfckpt_lane *lane,
+                                    tfckpt_error *err) {
+  size_t rank = request->tensor->rank, axis = 0;
+  tfckpt_extent *box = tfckpt_arena_copy(&lane->scratch, request->box, rank, sizeof *box);
+  if (!box) return tfckpt_no_memory(err);
+  while (box[axis].length == 1) axis++;
+  const tfckpt_extent whole = box[axis], front = {whole.start, whole.length / 2},
+                      back = {whole.start + front.length, whole.length - front.length};
+  for (int second = 0; second < 2; second++) {
+    box[axis] = second ? back : front;
+    tfckpt_request half = {request->tensor, box, tfckpt_box_elements(rank, box), NULL};
+    tfckpt_batch part = batch;
+    *(second ? &part.continued : &part.unfinished) = true;
+    TFCKPT_TRY(deliver(work, part, &half, lane, err));
+  }
+  return TFCKPT_OK;
+}
+
+/* Pulls a batch. If it proves too large, or has a fault to be salvaged, tries again in parts. */
+static tfckpt_status deliver(const plan *work, tfckpt_batch batch, tfckpt_request *requests,
+                             tfckpt_lane *lane, tfckpt_error *err) {
+  const tfckpt_sweep *sweep = work->sweep;
+  tfckpt_arena_mark scratch = tfckpt_arena_here(&lane->scratch),
+                    strings = tfckpt_arena_here(&lane->strings);
+  /* A second try would count twice in the checks that are shared with other processes. */
+  lane->rationed =
+      sweep->divisible && (batch.count > 1 ? !work->pass->sharing : requests->elements > 1);
+  lane->string_allowance = work->largest_chunk + STRING_SLACK;
+  lane->overdrawn = false;
+  bool read = true;
+  tfckpt_status st = pull(sweep, batch, requests, lane, &read, err);
+  lane->rationed = false;
+  tfckpt_arena_rewind(&lane->scratch, scratch);
+  if (!sweep->keep_strings) tfckpt_arena_rewind(&lane->strings, strings);
+
+  if (!lane->overdrawn && !is_salvageable(sweep, st, read)) return st;
+  if (batch.count > 1) return deliver_singly(work, batch, requests, lane, err);
+  if (lane->overdrawn) return deliver_halves(work, batch, requests, lane, err);
+  tfckpt_error cause = *err;
+  return sweep->salvage(sweep->context, batch.region, &cause, err);
+}
+
+/* NOLINTEND(misc-no-recursion) */
 
 static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t chunk,
                                tfckpt_lane *lane, tfckpt_error *err) {
@@ -236,10 +283,8 @@ static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t c
     requests[i] = (tfckpt_request){tensor, box, tfckpt_box_elements(tensor->rank, box), NULL};
     bytes += tfckpt_weigh(tensor, requests[i].elements);
   }
-  bool read = true;
-  tfckpt_status st = pull(sweep, batch, requests, lane, &read, err);
-  if (is_salvageable(sweep, st, read)) st = pull_singly(sweep, batch, requests, lane, err);
-  return st ? st : tfckpt_pass_advance(work->pass, bytes, err);
+  TFCKPT_TRY(deliver(work, batch, requests, lane, err));
+  return tfckpt_pass_advance(work->pass, bytes, err);
 }
 
 static tfckpt_status run_step(void *context, uint64_t step, unsigned worker, tfckpt_error *err) {
@@ -250,14 +295,12 @@ static tfckpt_status run_step(void *context, uint64_t step, unsigned worker, tfc
     *(middle->first_step <= step ? &low : &high) = middle;
   }
   tfckpt_lane *lane = tfckpt_pass_lane(work->pass, worker);
-  tfckpt_arena_mark scratch = tfckpt_arena_here(&lane->scratch),
-                    strings = tfckpt_arena_here(&lane->strings);
+  tfckpt_arena_mark scratch = tfckpt_arena_here(&lane->scratch);
   tfckpt_status st = TFCKPT_OK;
   lane->lend_unaligned = work->sweep->lend_unaligned;
   for (uint64_t i = 0; !st && i < low->chunks_per_step; i++) {
     st = run_chunk(work, low, step - low->first_step + i, lane, err);
     tfckpt_arena_rewind(&lane->scratch, scratch);
-    if (!work->sweep->keep_strings) tfckpt_arena_rewind(&lane->strings, strings);
   }
   lane->lend_unaligned = false;
   return st;

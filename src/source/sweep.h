@@ -20,6 +20,7 @@ typedef struct tfckpt_batch {
   uint64_t chunk; /* its index in the region */
   const tfckpt_request *requests;
   size_t count;
+  bool continued, unfinished; /* see `divisible`: other parts of the chunk came before, or follow */
 } tfckpt_batch;
 
 typedef struct tfckpt_sweep {
@@ -35,6 +36,9 @@ typedef struct tfckpt_sweep {
   void *context;
   bool keep_strings;   /* their bytes stay in the lanes' arenas until the pass ends */
   bool lend_unaligned; /* the visitor takes data at any address */
+  /* Chunks are sized by a tensor's mean string. With this, one whose strings turn out far longer
+   * comes in parts, in order and on one thread. A visitor that reads too must do that first. */
+  bool divisible;
 } tfckpt_sweep;
 
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err);

@@ -93,7 +93,8 @@ static tfckpt_status put_variants(tfckpt_sink *sink, tfckpt_unit *unit, tfckpt_o
                         .regions = &region,
                         .count = 1,
                         .visit = put_variant_batch,
-                        .context = &writer};
+                        .context = &writer,
+                        .divisible = true};
   tfckpt_status st = tfckpt_sweep_run(&sweep, sink->pass, err);
   tfckpt_buffer_free(&writer.framed);
   if (st || writer.written == unit->size) return st;

@@ -264,7 +264,8 @@ static tfckpt_status compare(diffing *job, tfckpt_source *a, tfckpt_source *b, t
                         .count = job->regions.count,
                         .visit = visit,
                         .context = job,
-                        .lend_unaligned = true};
+                        .lend_unaligned = true,
+                        .divisible = true};
   TFCKPT_TRY(tfckpt_sweep_alone(&sweep, options->run, err));
   return conclude(job, err);
 }
