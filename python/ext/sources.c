@@ -55,27 +55,8 @@ static PyObject *open_arrays(PyObject *Py_UNUSED(module), PyObject *args) {
   return ok ? tfckpt_py_from_source(source, call->kept) : NULL;
 }
 
-static PyObject *from_retained(const void *source, const void *Py_UNUSED(context)) {
-  return tfckpt_py_from_source(tfckpt_retain(*(tfckpt_source *const *)source), NULL);
-}
-
 static PyObject *open_for_merge(PyObject *Py_UNUSED(module), PyObject *args) {
-  tfckpt_py_call *call;
-  PyObject *encoded_paths, *options_object;
-  const char **paths;
-  tfckpt_open_options options;
-  tfckpt_source **opened;
-  size_t path_count, count;
-  if (!PyArg_ParseTuple(args, "O&OO", tfckpt_py_to_call, &call, &encoded_paths, &options_object) ||
-      !(paths = tfckpt_py_texts(call, encoded_paths, &path_count)) ||
-      !tfckpt_py_open_options(call, options_object, &options) ||
-      !TFCKPT_PY_RUN(
-          call, tfckpt_open_for_merge(paths, path_count, &options, &opened, &count, &call->err)))
-    return NULL;
-  PyObject *list = tfckpt_py_list(opened, count, sizeof(tfckpt_source *), from_retained, NULL);
-  for (size_t i = 0; i < count; i++) tfckpt_close(opened[i]);
-  tfckpt_free(opened);
-  return list;
+  return tfckpt_py_open_all(args, tfckpt_open_for_merge);
 }
 
 /* `texts` holds each key, then its value. */
@@ -140,10 +121,6 @@ static PyObject *latest_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) 
   return result;
 }
 
-static PyObject *from_path(const void *path, const void *Py_UNUSED(context)) {
-  return PyUnicode_DecodeFSDefault(*(char *const *)path);
-}
-
 static PyObject *list_checkpoints(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   PyObject *folder_object, *options_object;
@@ -156,9 +133,7 @@ static PyObject *list_checkpoints(PyObject *Py_UNUSED(module), PyObject *args) {
       !tfckpt_py_open_options(call, options_object, &options) ||
       !TFCKPT_PY_RUN(call, tfckpt_list_checkpoints(folder, &options, &paths, &count, &call->err)))
     return NULL;
-  PyObject *result = tfckpt_py_list(paths, count, sizeof *paths, from_path, NULL);
-  tfckpt_free(paths);
-  return result;
+  return tfckpt_py_take_paths(paths, count);
 }
 
 static PyObject *overview(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
-from ._arrays import int64_array
-from ._dtypes import Array, numpy_dtype
+from ._arrays import int64_array, to_numpy
+from ._dtypes import Array, as_dtype, numpy_dtype
 from ._errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
 from ._indexing import read_index
 from ._native import reading, sources
@@ -55,14 +55,7 @@ def as_source(
     return sources.select_tensors(call, source, selection(include, exclude))
 
 
-def as_sources(
-    srcs: Iterable[AnySource], call: Call, options: OpenOptions = _DEFAULTS
-) -> list[Source]:
-    """Several sources."""
-    return [as_source(src, call, options) for src in listed(srcs)]
-
-
-def listed(srcs: Iterable[AnySource]) -> list[Any]:
+def listed(srcs: AnySource | Iterable[AnySource]) -> list[Any]:
     """One source alone is not taken for a list of its letters or names."""
     alone = isinstance(srcs, (str, os.PathLike, bytes, bytearray, memoryview, Mapping))
     return [srcs] if alone else list(srcs)
@@ -172,17 +165,17 @@ class Tensor:
         """
         call, source = self._checkpoint._begin()
         wanted = int64_array(rows, "ids" if self._has_ids else "rows")
-        if wanted.size and self.shape and not self._has_ids:
-            for row in int(wanted.min()), int(wanted.max()):
-                if not -self.shape[0] <= row < self.shape[0]:
-                    raise OutOfRangeError(
-                        f"tensor {self.name!r} has {self.shape[0]} rows, so {row} is out of bounds"
-                    )
         if default is not None:
             if not self._has_ids:
                 raise InvalidArgumentError(f"tensor {self.name!r} has no ids, so takes no default")
-            default = np.full(self.shape[1:], default, numpy_dtype(self.dtype))
-        array = reading.read_rows(call, source, self.name, wanted, default)
+            row = np.broadcast_to(as_dtype(to_numpy(default), self.dtype), self.shape[1:])
+            default = np.require(row, None, "C")
+        try:
+            array = reading.read_rows(call, source, self.name, wanted, default)
+        except InvalidArgumentError as error:
+            if self.shape and not self._has_ids:  # then nothing else can be wrong with the rows
+                raise OutOfRangeError(*error.args) from None
+            raise
         return array.reshape(wanted.shape + self.shape[1:])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

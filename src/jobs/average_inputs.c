@@ -64,3 +64,19 @@ tfckpt_status tfckpt_open_for_average(const char *const *paths, size_t path_coun
                 tfckpt_plural(*count));
   return st;
 }
+
+tfckpt_status tfckpt_last_checkpoints(const char *folder, size_t count,
+                                      const tfckpt_open_options *options, char ***paths,
+                                      tfckpt_error *err) {
+  size_t found;
+  TFCKPT_TRY(tfckpt_list_checkpoints(folder, options, paths, &found, err));
+  if (count && count <= found) {
+    memmove(*paths, *paths + found - count, count * sizeof **paths);
+    return TFCKPT_OK;
+  }
+  tfckpt_free(*paths);
+  *paths = NULL;
+  return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
+                     "cannot take the last %zu: %s has %zu checkpoint%s", count, folder, found,
+                     tfckpt_plural(found));
+}

@@ -199,15 +199,20 @@ static tfckpt_status admit(tfckpt_source *view, tfckpt_source *source, tfckpt_so
   return st;
 }
 
-/* A pattern such as ckpt-* gives a checkpoint once for each of its files. */
-static void note_repeats(tfckpt_source *const *sources, size_t count, const tfckpt_run *run) {
-  for (size_t i = 1; i < count; i++) {
-    if (!strcmp(sources[i]->path, "<memory>") ||
-        strcmp(sources[i]->path, sources[i - 1]->path) != 0)
-      continue;
+/* That may be meant, to give it more weight, but is likelier a slip. */
+static tfckpt_status note_repeats(tfckpt_source *const *sources, size_t count,
+                                  const tfckpt_run *run, tfckpt_error *err) {
+  tfckpt_map first_with_path = {0};
+  const size_t *first = &count;
+  for (size_t i = 0; first && i < count; i++) {
+    if (!strcmp(sources[i]->path, "<memory>")) continue;
+    first = tfckpt_map_insert(&first_with_path, tfckpt_text(sources[i]->path), i);
+    if (!first || *first == i) continue;
     tfckpt_note(run, "%s is given more than once, and counts each time", sources[i]->path);
-    return;
+    break;
   }
+  tfckpt_map_free(&first_with_path);
+  return first ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
 /* ---- Building the view ---- */
@@ -257,29 +262,13 @@ tfckpt_status tfckpt_average(tfckpt_source *const *sources, size_t count,
                              tfckpt_error *err) {
   static const tfckpt_average_options DEFAULTS;
   if (!count) return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "there is nothing to average");
+  if (options) TFCKPT_TRY(note_repeats(sources, count, options->run, err));
   tfckpt_source *view, *last = sources[count - 1];
   TFCKPT_TRY(tfckpt_view_new(last, &view, err));
-  if (options) note_repeats(sources, count, options->run);
   mean *all = TFCKPT_NEW(&view->arena, mean, 1);
   tfckpt_status st =
       all ? collect_terms(view, sources, count, options ? options : &DEFAULTS, all, err)
           : tfckpt_no_memory(err);
   if (!st) st = add_tensors(view, last, all, err);
   return tfckpt_source_hand_over(view, st, out);
-}
-
-tfckpt_status tfckpt_last_checkpoints(const char *folder, size_t count,
-                                      const tfckpt_open_options *options, char ***paths,
-                                      tfckpt_error *err) {
-  size_t found;
-  TFCKPT_TRY(tfckpt_list_checkpoints(folder, options, paths, &found, err));
-  if (count && count <= found) {
-    memmove(*paths, *paths + found - count, count * sizeof **paths);
-    return TFCKPT_OK;
-  }
-  tfckpt_free(*paths);
-  *paths = NULL;
-  return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
-                     "cannot take the last %zu: %s has %zu checkpoint%s", count, folder, found,
-                     tfckpt_plural(found));
 }

@@ -135,7 +135,8 @@ def test_memory_grows_with_neither_inputs_nor_threads(tmp_path):
 
 def test_a_checkpoint_given_twice_is_noted(tmp_path):
     tfckpt.save({"x": np.ones(2)}, tmp_path / "a")
-    assert "more than once" in cli("average", *[tmp_path / "a"] * 2, "-o", tmp_path / "mean").stderr
+    tfckpt.save({"x": np.ones(2)}, tmp_path / "b")
+    assert "more than once" in cli("average", *"aba", "-o", "mean", cwd=tmp_path).stderr
 
 
 def test_the_files_of_one_checkpoint_count_once(tmp_path):

@@ -189,6 +189,9 @@ def test_rows_of_a_table_go_by_id_and_its_ids_stay_with_it(tmp_path):
     assert tensor.rows([0, 70], default=9).tolist() == [[9, 9], [0, 1]]
     with pytest.raises(KeyError, match="0"):
         tensor.rows([0])
+    counts = types.SimpleNamespace(_ids_and_rows=lambda: ([7], np.ones((1, 2), np.int32)))
+    with pytest.raises(ValueError, match="do not fit in int32"):
+        tfckpt.open({"counts": counts})["counts"].rows([0], default=0.5)
     tfckpt.save({"copy": tensor}, tmp_path / "m")
     assert_same(tfckpt.load(tmp_path / "m")["copy-keys"], tensor.ids)
 
