@@ -51,10 +51,11 @@ static tfckpt_status list_rows(tfckpt_sink *sink, const tfckpt_units *units, row
 static void put_entry(tfckpt_buffer *out, const row *entry) {
   const tfckpt_unit *unit = entry->unit;
   const tfckpt_tensor *tensor = unit->tensor;
+  bool is_slice = entry->key.data != tensor->name;
   int64_t shape[TFCKPT_MAX_RANK];
   for (size_t i = 0; i < tensor->rank; i++) {
     int64_t length = unit->slice.extents[i].length;
-    shape[i] = entry->slice_count || length == TFCKPT_WHOLE ? tensor->shape[i] : length;
+    shape[i] = is_slice && length != TFCKPT_WHOLE ? length : tensor->shape[i];
   }
   tfckpt_put_number(out, 1, tensor->dtype);
   tfckpt_put_shape(out, 2, tensor->rank, shape);
