@@ -87,8 +87,9 @@ static tfckpt_status check_sizes(const tfckpt_packing *packing, tfckpt_error *er
   tfckpt_claims claims = {0};
   for (size_t i = 0; i < packing->units.count; i++) {
     const tfckpt_unit *unit = &packing->units.items[i];
-    TFCKPT_TRY(tfckpt_sweep_probe(packing->sink->source, &(tfckpt_region){.tensor = unit->tensor},
-                                  &claims, packing->sink->pass, err));
+    if (!is_strings(unit)) /* those were read to measure them */
+      TFCKPT_TRY(tfckpt_sweep_probe(packing->sink->source, &(tfckpt_region){.tensor = unit->tensor},
+                                    &claims, packing->sink->pass, err));
     if (!tfckpt_add(total, unit->size, &total))
       return tfckpt_fail(err, TFCKPT_LIMIT, "the tensors are too large for any file");
   }

@@ -1,8 +1,11 @@
 /* What the fuzzers found, each as the smallest input that shows it. */
+#include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "codec/table_builder.h"
 #include "codec/wire.h"
+#include "formats/format.h"
 #include "support.h"
 
 /* A shape of one dimension of 2^60. */
@@ -77,6 +80,32 @@ static void a_v2_index_that_claims_an_exabyte_is_refused(void **state) {
   tfckpt_table_builder_free(&table);
 }
 
+/* Files may have 1 MiB here, so reserving the gigabyte would fail in another way. */
+static void no_format_reserves_disk_for_a_claim(void **state) {
+  (void)state;
+  tfckpt_table_builder table = {0};
+  tfckpt_table_add(&table, LITERAL(""), LITERAL("\x08\x01\x1a\x02\x08\x01"), 0);
+  tfckpt_table_add(
+      &table, LITERAL("t"),
+      LITERAL("\x08\x01\x12\x08\x12\x06\x08\x80\x80\x80\x80\x01\x28\x80\x80\x80\x80\x04"), 0);
+  tfckpt_bytes data = LITERAL("\1\2\3");
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_memory_bundle(finish(&table), &data, 1, NULL, &source, ERR));
+  struct rlimit before;
+  assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
+  assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+  for (const tfckpt_format_ops *const *ops = tfckpt_formats; *ops; ops++) {
+    if (!(*ops)->write) continue;
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){TFCKPT_MIB, before.rlim_max}), 0);
+    tfckpt_status st =
+        tfckpt_write(source, "out", &(tfckpt_write_options){.format = (*ops)->format}, ERR);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_fails(st, TFCKPT_CORRUPT, "truncated");
+  }
+  tfckpt_close(source);
+  tfckpt_table_builder_free(&table);
+}
+
 static void a_constant_that_repeats_to_an_exabyte_is_refused(void **state) {
   (void)state;
   tfckpt_bytes graph = LITERAL(
@@ -129,6 +158,7 @@ int main(void) {
       cmocka_unit_test(a_v1_file_that_claims_an_exabyte_is_refused),
       cmocka_unit_test(modest_claims_that_add_up_are_refused),
       cmocka_unit_test(a_v2_index_that_claims_an_exabyte_is_refused),
+      test_in_folder(no_format_reserves_disk_for_a_claim),
       cmocka_unit_test(a_constant_that_repeats_to_an_exabyte_is_refused),
       cmocka_unit_test(an_empty_tensor_that_is_listed_twice_is_refused),
       cmocka_unit_test(no_edits_of_no_tensors_can_be_written),
