@@ -12,7 +12,9 @@ void fuzz_state_file(const fuzz_input *input) {
   tfckpt_buffer printed = {0};
   tfckpt_state state, again;
   if (*input->text && read_state(input->files->contents, &arena, &state)) {
-    tfckpt_state_print(&state, input->text, &printed);
+    tfckpt_state_rename(&state, "ckpt-1", "renamed");
+    REQUIRE(tfckpt_state_set_latest(&state, input->text, &arena));
+    tfckpt_state_print(&state, &printed);
     REQUIRE(read_state(tfckpt_buffer_bytes(&printed), &arena, &again));
     REQUIRE(!strcmp(again.latest.path, input->text));
   }

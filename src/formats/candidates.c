@@ -45,11 +45,8 @@ static bool add(tfckpt_opening *opening, const char *folder, tfckpt_bytes name,
 bool tfckpt_format_at(tfckpt_opening *opening, const char *path, tfckpt_format *out) {
   const tfckpt_format_ops *ops = NULL;
   tfckpt_file *file = NULL;
-  tfckpt_sample sample;
   tfckpt_status st = path ? tfckpt_store_open(opening->store, path, &file, NULL) : TFCKPT_NO_MEMORY;
-  if (!st) st = tfckpt_sample_take(file, &sample, NULL);
-  if (!st) ops = tfckpt_format_probe(&sample);
-  if (!st) st = tfckpt_sample_check(&sample, NULL);
+  if (!st) st = tfckpt_format_of(file, &ops, NULL);
   tfckpt_file_close(file);
   *out = ops ? ops->format : TFCKPT_FORMAT_AUTO;
   return st != TFCKPT_NO_MEMORY;

@@ -64,9 +64,8 @@ static tfckpt_status resolve_latest(tfckpt_opening *opening, tfckpt_file *file, 
 }
 
 static bool holds_tensors(tfckpt_file *file) {
-  tfckpt_sample sample;
-  const tfckpt_format_ops *ops =
-      tfckpt_sample_take(file, &sample, NULL) ? NULL : tfckpt_format_probe(&sample);
+  const tfckpt_format_ops *ops;
+  tfckpt_format_of(file, &ops, NULL);
   return ops && ops->format != TFCKPT_FORMAT_GRAPHDEF;
 }
 

@@ -16,6 +16,10 @@ typedef struct tfckpt_opening {
   tfckpt_arena arena; /* freed when the call returns */
 } tfckpt_opening;
 
+/* Hands on a failure or, if salvaging can go on without what failed, records it as damage. */
+tfckpt_status tfckpt_opening_tolerate(const tfckpt_opening *opening, tfckpt_source *source,
+                                      const tfckpt_error *cause, tfckpt_error *err);
+
 typedef struct tfckpt_format_ops {
   tfckpt_format format;
   const char *suffix;       /* that chooses it for a target; may be NULL */
@@ -60,6 +64,9 @@ extern const tfckpt_format_ops *const tfckpt_formats[];
 /* NULL if there is none. */
 const tfckpt_format_ops *tfckpt_format_ops_of(tfckpt_format format);
 const tfckpt_format_ops *tfckpt_format_probe(const tfckpt_sample *sample);
+
+/* The format that a file's content shows, or NULL. No message names the file. */
+tfckpt_status tfckpt_format_of(tfckpt_file *file, const tfckpt_format_ops **out, tfckpt_error *err);
 
 /* The length of the prefix, if the path is that of the format's index; otherwise its own. */
 size_t tfckpt_without_index_suffix(const tfckpt_format_ops *format, const char *path);

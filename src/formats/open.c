@@ -23,6 +23,14 @@ void tfckpt_opening_end(tfckpt_opening *opening) {
   tfckpt_arena_free(&opening->arena);
 }
 
+tfckpt_status tfckpt_opening_tolerate(const tfckpt_opening *opening, tfckpt_source *source,
+                                      const tfckpt_error *cause, tfckpt_error *err) {
+  bool salvageable = cause->code == TFCKPT_CORRUPT || cause->code == TFCKPT_NOT_FOUND;
+  return salvageable && opening->options.salvage
+             ? tfckpt_source_add_damage(source, cause->message, err)
+             : tfckpt_error_copy(err, cause);
+}
+
 static bool is_saved_model_file(const char *name) {
   return !strcmp(name, "saved_model.pb") || !strcmp(name, "saved_model.pbtxt") ||
          !strcmp(name, "fingerprint.pb") || !strcmp(name, "keras_metadata.pb");

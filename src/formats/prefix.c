@@ -30,7 +30,6 @@ static tfckpt_status try_first_shard(tfckpt_opening *opening, const char *patter
 static tfckpt_status search(tfckpt_opening *opening, const char *prefix, tfckpt_file **out,
                             tfckpt_error *err) {
   /* As in TensorFlow, P.index comes before a file named P. */
-
   TFCKPT_TRY(try_suffixed(opening, prefix, TFCKPT_INDEX_SUFFIX, out, err));
   if (!*out) TFCKPT_TRY(try_suffixed(opening, prefix, "", out, err));
   for (const tfckpt_format_ops *const *ops = tfckpt_formats; !*out && *ops; ops++)

@@ -58,6 +58,20 @@ const tfckpt_format_ops *tfckpt_format_probe(const tfckpt_sample *sample) {
   return *ops;
 }
 
+static tfckpt_status identify(tfckpt_file *file, tfckpt_sample *sample,
+                              const tfckpt_format_ops **out, tfckpt_error *err) {
+  *out = NULL;
+  TFCKPT_TRY(tfckpt_sample_take(file, sample, err));
+  *out = tfckpt_format_probe(sample);
+  return tfckpt_sample_check(sample, err);
+}
+
+tfckpt_status tfckpt_format_of(tfckpt_file *file, const tfckpt_format_ops **out,
+                               tfckpt_error *err) {
+  tfckpt_sample sample;
+  return identify(file, &sample, out, err);
+}
+
 size_t tfckpt_without_index_suffix(const tfckpt_format_ops *format, const char *path) {
   bool is_index = format->index_suffix && tfckpt_ends_with(tfckpt_text(path), format->index_suffix);
   return strlen(path) - (is_index ? strlen(format->index_suffix) : 0);
@@ -98,9 +112,8 @@ tfckpt_status tfckpt_target_format(const char *path, tfckpt_format format, tfckp
 tfckpt_status tfckpt_open_file(tfckpt_opening *opening, tfckpt_file *file, tfckpt_source **out,
                                tfckpt_error *err) {
   tfckpt_sample sample;
-  tfckpt_status st = tfckpt_sample_take(file, &sample, err);
-  const tfckpt_format_ops *ops = st ? NULL : tfckpt_format_probe(&sample);
-  if (!st) st = tfckpt_sample_check(&sample, err);
+  const tfckpt_format_ops *ops;
+  tfckpt_status st = identify(file, &sample, &ops, err);
   if (st) return tfckpt_context(err, st, "%s", file->path);
   /* An index is not needed once it is parsed, and a small one has been read already. */
   tfckpt_file sampled = tfckpt_memory_file(file->path, sample.head.data, sample.head.size);

@@ -127,26 +127,54 @@ static void print_path(const char *field, const char *path, tfckpt_buffer *out) 
   tfckpt_buffer_printf(out, "\"\n");
 }
 
-/* A Saver deletes the oldest entry's files, so the latest must not stay listed as an old one under
- * the absolute path that a Saver records. */
+void tfckpt_state_print(const tfckpt_state *state, tfckpt_buffer *out) {
+  print_path(LATEST, state->latest.path, out);
+  for (size_t i = 0; i < state->count; i++) print_path(ALL, state->all[i].path, out);
+  for (size_t i = 0; i < state->count && state->all[i].timestamp; i++)
+    tfckpt_buffer_printf(out, TIMESTAMPS ": %s\n", state->all[i].timestamp);
+  if (state->last_preserved)
+    tfckpt_buffer_printf(out, LAST_PRESERVED ": %s\n", state->last_preserved);
+}
+
+/* A Saver records absolute paths. */
 static bool records(const tfckpt_recorded_path *entry, const char *name) {
   return !strcmp(*entry->path == '/' ? tfckpt_path_name(entry->path) : entry->path, name);
 }
 
-void tfckpt_state_print(const tfckpt_state *old, const char *name, tfckpt_buffer *out) {
-  print_path(LATEST, name, out);
-  for (size_t i = 0; i < old->count; i++)
-    if (!records(&old->all[i], name)) print_path(ALL, old->all[i].path, out);
-  print_path(ALL, name, out);
+/* A Saver deletes the oldest entry's files, so no checkpoint may stay listed as an old one too. */
+static void forget(tfckpt_state *state, const char *name) {
+  size_t kept = 0;
+  for (size_t i = 0; i < state->count; i++)
+    if (!records(&state->all[i], name)) state->all[kept++] = state->all[i];
+  state->count = kept;
+}
+
+static const char *timestamp_now(tfckpt_arena *arena) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return tfckpt_arena_printf(arena, "%lld.%06ld", (long long)now.tv_sec, now.tv_nsec / 1000);
+}
+
+bool tfckpt_state_set_latest(tfckpt_state *state, const char *name, tfckpt_arena *arena) {
   /* A CheckpointManager needs a timestamp for every path, or for none. */
-  if (old->count && old->all[0].timestamp) {
-    for (size_t i = 0; i < old->count; i++)
-      if (!records(&old->all[i], name))
-        tfckpt_buffer_printf(out, TIMESTAMPS ": %s\n", old->all[i].timestamp);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    tfckpt_buffer_printf(out, TIMESTAMPS ": %lld.%06ld\n", (long long)now.tv_sec,
-                         now.tv_nsec / 1000);
-  }
-  if (old->last_preserved) tfckpt_buffer_printf(out, LAST_PRESERVED ": %s\n", old->last_preserved);
+  bool timed = state->count && state->all->timestamp;
+  tfckpt_recorded_path latest = {name, name, timed ? timestamp_now(arena) : NULL};
+  tfckpt_recorded_path *all = TFCKPT_NEW(arena, tfckpt_recorded_path, state->count + 1);
+  if (!all || (timed && !latest.timestamp)) return false;
+  forget(state, name);
+  for (size_t i = 0; i < state->count; i++) all[i] = state->all[i];
+  all[state->count++] = state->latest = latest;
+  state->all = all;
+  return true;
+}
+
+bool tfckpt_state_rename(tfckpt_state *state, const char *from, const char *to) {
+  if (!strcmp(from, to)) return false;
+  bool is_latest = state->latest.path && records(&state->latest, from), listed = false;
+  if (is_latest) state->latest.path = state->latest.as_typed = to;
+  for (size_t i = 0; i < state->count; i++) listed |= records(&state->all[i], from);
+  if (listed) forget(state, to);
+  for (size_t i = 0; i < state->count; i++)
+    if (records(&state->all[i], from)) state->all[i].path = state->all[i].as_typed = to;
+  return is_latest || listed;
 }

@@ -15,7 +15,7 @@ typedef struct tfckpt_recorded_path {
 /* Its strings are in the arena that it was read with. */
 typedef struct tfckpt_state {
   tfckpt_recorded_path latest;
-  const tfckpt_recorded_path *all; /* oldest first */
+  tfckpt_recorded_path *all; /* oldest first */
   size_t count;
   const char *last_preserved; /* a timestamp; may be NULL */
 } tfckpt_state;
@@ -24,8 +24,13 @@ typedef struct tfckpt_state {
 tfckpt_status tfckpt_state_read(tfckpt_file *file, tfckpt_arena *arena, tfckpt_state *out,
                                 tfckpt_error *err);
 
-/* The text of a state that has `name` as its latest checkpoint and keeps the rest of `old`, which
- * may be {0}. */
-void tfckpt_state_print(const tfckpt_state *old, const char *name, tfckpt_buffer *out);
+/* Makes `name` the latest checkpoint of a state, which may be {0}, and keeps the rest. False when
+ * memory runs out. */
+bool tfckpt_state_set_latest(tfckpt_state *state, const char *name, tfckpt_arena *arena);
+
+/* Records the checkpoint `from` as `to`, in the same place. Returns whether that is a change. */
+bool tfckpt_state_rename(tfckpt_state *state, const char *from, const char *to);
+
+void tfckpt_state_print(const tfckpt_state *state, tfckpt_buffer *out);
 
 #endif

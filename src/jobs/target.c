@@ -5,6 +5,7 @@
 
 #include "formats/locate.h"
 #include "formats/state_file.h"
+#include "formats/tf_v1/tf_v1.h"
 #include "formats/tf_v2/tf_v2.h"
 #include "storage/path.h"
 
@@ -71,17 +72,15 @@ typedef struct survey {
   const char *folder;
   TFCKPT_VECTOR(tfckpt_retired) files;
   const char *occupied_by; /* one that makes it more than the leavings of a killed run */
-  bool has_live_guard;
+  uint32_t shards;         /* if it is a set of V1 shards that opens, their number */
 } survey;
 
 static tfckpt_status holds_checkpoint(survey *old, const char *path, bool *holds,
                                       tfckpt_error *err) {
   tfckpt_file *file = NULL;
-  tfckpt_sample sample;
+  const tfckpt_format_ops *format = NULL;
   tfckpt_status st = tfckpt_store_open(old->opening.store, path, &file, err);
-  if (!st) st = tfckpt_sample_take(file, &sample, err);
-  const tfckpt_format_ops *format = st ? NULL : tfckpt_format_probe(&sample);
-  if (!st) st = tfckpt_sample_check(&sample, err);
+  if (!st) st = tfckpt_format_of(file, &format, err);
   *holds = format && format->write;
   tfckpt_file_close(file);
   return st;
@@ -108,6 +107,11 @@ static tfckpt_status role_of_namesake(const tfckpt_target *target, survey *old, 
   return TFCKPT_OK;
 }
 
+static uint32_t shards_guarded_by(const char *guard) {
+  tfckpt_shard_name shard;
+  return tfckpt_shard_name_parse(tfckpt_text(guard), &shard) ? shard.count : 0;
+}
+
 static tfckpt_status consider(const tfckpt_target *target, survey *old, const char *name,
                               tfckpt_error *err) {
   tfckpt_role role = TFCKPT_ROLE_NONE;
@@ -121,7 +125,7 @@ static tfckpt_status consider(const tfckpt_target *target, survey *old, const ch
     return tfckpt_no_memory(err);
   struct stat found;
   bool live_guard = role == TFCKPT_ROLE_GUARD && (stat(path, &found) != 0 || found.st_size);
-  old->has_live_guard |= live_guard;
+  if (live_guard) old->shards = shards_guarded_by(name);
   if (role == TFCKPT_ROLE_HEAD || live_guard ||
       (!old->occupied_by && !target->publication.staging.interrupted))
     old->occupied_by = path;
@@ -194,8 +198,7 @@ tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *so
   tfckpt_state state;
   tfckpt_status st = survey_begin(target, &old, err);
   if (!st && sink->options.set_latest) st = read_state(target, &old, &state, err);
-  if (!st && old.has_live_guard && sink->options.format == TFCKPT_FORMAT_TF_V1 &&
-      sink->options.shards > 1)
+  if (!st && old.shards && sink->options.format == TFCKPT_FORMAT_TF_V1 && sink->options.shards > 1)
     st = refuse_shards_over_shards(target, err);
   survey_end(&old);
   return st;
@@ -203,11 +206,9 @@ tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *so
 
 /* How many V1 shards were staged; 0 if it is no such set. */
 static uint32_t count_guarded(const tfckpt_publication *publication) {
-  tfckpt_shard_name shard;
   for (size_t i = 0; i < publication->files.count; i++)
-    if (publication->files.items[i]->role == TFCKPT_ROLE_GUARD &&
-        tfckpt_shard_name_parse(tfckpt_text(publication->files.items[i]->name), &shard))
-      return shard.count;
+    if (publication->files.items[i]->role == TFCKPT_ROLE_GUARD)
+      return shards_guarded_by(publication->files.items[i]->name);
   return 0;
 }
 
@@ -223,26 +224,52 @@ static tfckpt_status take_state_file(tfckpt_publication *publication, const char
   }
 }
 
+/* What a state file calls the target. NULL when memory runs out. */
+static const char *recorded_name(tfckpt_target *target, uint32_t shards) {
+  return shards ? tfckpt_tf_v1_pattern(&target->sink.arena, target->sink.name, shards)
+                : target->sink.name;
+}
+
 /* Ends the checkpoint's publication first, since its prefix may be the state file's name. */
-static tfckpt_status set_latest(tfckpt_target *target, survey *old, tfckpt_error *err) {
-  uint32_t shards = count_guarded(&target->publication);
-  const char *name = target->sink.name,
-             *path = tfckpt_path_join(&old->opening.arena, old->folder, TFCKPT_STATE_FILE);
-  if (shards)
-    name = tfckpt_arena_printf(&old->opening.arena, "%s-\?\?\?\?\?-of-%05" PRIu32, name, shards);
-  if (!name || !path) return tfckpt_no_memory(err);
+static tfckpt_status rewrite_state(tfckpt_target *target, survey *old, const char *old_name,
+                                   const char *name, tfckpt_error *err) {
+  tfckpt_arena *arena = &old->opening.arena;
+  const char *path = tfckpt_path_join(arena, old->folder, TFCKPT_STATE_FILE);
+  if (!path) return tfckpt_no_memory(err);
   tfckpt_output *output;
   tfckpt_state state;
   tfckpt_buffer text = {0};
   tfckpt_status st = take_state_file(&target->publication, path, &output, err);
   if (!st) st = read_state(target, old, &state, err);
-  if (!st) tfckpt_state_print(&state, name, &text);
-  if (!st) st = tfckpt_buffer_check(&text, err);
-  if (!st) st = tfckpt_output_write(output, 0, text.data, text.size, err);
-  if (!st) st = tfckpt_publication_commit(&target->publication, err);
+  if (!st) tfckpt_state_rename(&state, old_name, name);
+  if (!st && target->sink.options.set_latest && !tfckpt_state_set_latest(&state, name, arena))
+    st = tfckpt_no_memory(err);
+  if (!st && state.latest.path) { /* or it has just been removed */
+    tfckpt_state_print(&state, &text);
+    st = tfckpt_buffer_check(&text, err);
+    if (!st) st = tfckpt_output_write(output, 0, text.data, text.size, err);
+    if (!st) st = tfckpt_publication_commit(&target->publication, err);
+  }
   tfckpt_publication_close(&target->publication);
   tfckpt_buffer_free(&text);
   return st;
+}
+
+/* V1 shards go by a pattern, so replacing a checkpoint can change the name that it is recorded
+ * under. With the old one, TensorFlow would find no checkpoint, and start training afresh. */
+static tfckpt_status update_state(tfckpt_target *target, survey *old, tfckpt_error *err) {
+  const char *old_name = recorded_name(target, old->shards),
+             *name = recorded_name(target, count_guarded(&target->publication));
+  if (!old_name || !name) return tfckpt_no_memory(err);
+  if (!target->sink.options.set_latest) {
+    if (!old->files.count || !strcmp(old_name, name)) return TFCKPT_OK;
+    tfckpt_state state;
+    tfckpt_error cause;
+    tfckpt_status st = read_state(target, old, &state, &cause);
+    if (st == TFCKPT_NO_MEMORY || st == TFCKPT_IO) return tfckpt_error_copy(err, &cause);
+    if (st || !tfckpt_state_rename(&state, old_name, name)) return TFCKPT_OK;
+  }
+  return rewrite_state(target, old, old_name, name, err);
 }
 
 /* A listing does not show that `Model` and `model` are one file, as on macOS or exFAT. */
@@ -266,14 +293,14 @@ tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
   tfckpt_status st = survey_begin(target, &old, err);
   if (!st && !old.files.count && !target->sink.options.overwrite)
     st = check_names_are_free(publication, &old, err);
-  if (!st && old.has_live_guard && count_guarded(publication))
-    st = refuse_shards_over_shards(target, err);
+  if (!st && old.shards && count_guarded(publication)) st = refuse_shards_over_shards(target, err);
   for (size_t i = 0; !st && i < old.files.count; i++)
     st = tfckpt_publication_retire(publication, old.files.items[i].name, old.files.items[i].role,
                                    err);
   if (!st) st = tfckpt_publication_commit(publication, err);
-  if (!st && target->sink.options.set_latest && (st = set_latest(target, &old, err)))
-    tfckpt_error_prefix(err, "%s was written, but not recorded as the latest", target->path);
+  if (!st && (st = update_state(target, &old, err)))
+    tfckpt_error_prefix(err, "%s was written, but not recorded %s", target->path,
+                        target->sink.options.set_latest ? "as the latest" : "in the state file");
   survey_end(&old);
   return st;
 }

@@ -6,7 +6,7 @@
 #include "source/view.h"
 
 typedef struct part_writer {
-  tfckpt_target target; /* first, so that a sink leads back here */
+  tfckpt_target target;
   const tfckpt_part_job *job;
   tfckpt_manifest manifest;
 } part_writer;

@@ -201,6 +201,15 @@ def test_a_checkpoint_manager_carries_on_after_set_latest(tf, tmp_path):
     state.restore(manager.latest_checkpoint).assert_consumed()
 
 
+def test_tensorflow_still_finds_a_checkpoint_that_is_converted_in_place(tf, tmp_path):
+    tfckpt.save({"a": np.ones(2), "b": np.zeros(3)}, tmp_path / "ck", set_latest=True)
+    for options in (["--format=tf-v1", "--shards=2"], ["--format=tf-v2"]):
+        cli("convert", tmp_path, "-o", tmp_path / "ck", "--force", *options)
+        assert_same(
+            tf_ops.restore(tf.train.latest_checkpoint(tmp_path), "a", "float64"), np.ones(2)
+        )
+
+
 def test_a_tensor_too_large_for_one_v1_slice_is_cut(tmp_path):
     tfckpt.save({"t": np.broadcast_to(np.int8(-1), (300, 1_000_000))}, tmp_path / "v2")
     cli("convert", tmp_path / "v2", "-o", tmp_path / "v1", "--format=tf-v1")

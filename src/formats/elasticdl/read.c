@@ -22,14 +22,6 @@ typedef struct namesakes {
   size_t part_count, info_count;
 } namesakes;
 
-/* When opening to salvage, records a failure as damage and goes on. */
-static tfckpt_status tolerate(reader *r, const tfckpt_error *cause, tfckpt_error *err) {
-  bool salvageable = cause->code == TFCKPT_CORRUPT || cause->code == TFCKPT_NOT_FOUND;
-  return salvageable && r->opening->options.salvage
-             ? tfckpt_source_add_damage(&r->stored->source, cause->message, err)
-             : tfckpt_error_copy(err, cause);
-}
-
 static tfckpt_status explain_unreadable(tfckpt_file *file, tfckpt_status st, tfckpt_error *err) {
   tfckpt_sample sample;
   const char *kind = st == TFCKPT_CORRUPT && !tfckpt_sample_take(file, &sample, NULL)
@@ -206,7 +198,7 @@ static tfckpt_status assemble(reader *r, tfckpt_error *err) {
     namesakes all = take_name(&left);
     tfckpt_error cause;
     if (all.info_count ? add_table(r, &all, &cause) : add_dense(r, &all, &cause))
-      TFCKPT_TRY(tolerate(r, &cause, err));
+      TFCKPT_TRY(tfckpt_opening_tolerate(r->opening, &r->stored->source, &cause, err));
   }
   return tfckpt_source_finish(&r->stored->source, err);
 }
@@ -232,7 +224,8 @@ tfckpt_status tfckpt_edl_open(tfckpt_opening *opening, const char *path, const c
     tfckpt_error cause;
     st = tfckpt_stored_add_shard(r.stored, files[i],
                                  at_hand && !strcmp(at_hand->path, files[i]) ? at_hand : NULL, err);
-    if (!st && scan_shard(&r, i, &cause)) st = tolerate(&r, &cause, err);
+    if (!st && scan_shard(&r, i, &cause))
+      st = tfckpt_opening_tolerate(opening, &r.stored->source, &cause, err);
   }
   if (!st) st = assemble(&r, err);
   if (!st) st = tfckpt_view_last_rows(&r.stored->source, out, err);

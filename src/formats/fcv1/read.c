@@ -102,11 +102,9 @@ tfckpt_status tfckpt_fcv1_open(tfckpt_opening *opening, tfckpt_file *file, tfckp
   TFCKPT_TRY(tfckpt_stored_new(TFCKPT_FORMAT_FCV1, file->path, opening->store, &r.stored, err));
   tfckpt_source *source = &r.stored->source;
   tfckpt_status st = tfckpt_stored_add_shard(r.stored, file->path, file, err);
-  if (!st && (st = read_records(&r, &cause))) {
+  if (!st && read_records(&r, &cause)) {
     tfckpt_error_prefix(&cause, "%s", file->path);
-    st = st == TFCKPT_CORRUPT && opening->options.salvage
-             ? tfckpt_source_add_damage(source, cause.message, err)
-             : tfckpt_error_copy(err, &cause);
+    st = tfckpt_opening_tolerate(opening, source, &cause, err);
   }
   if (!st) st = tfckpt_source_finish(source, err);
   if (!st && r.repeated.count)

@@ -151,8 +151,7 @@ static tfckpt_status check_promises(const model *m, tfckpt_source *source, tfckp
   tfckpt_error_set(&cause, TFCKPT_CORRUPT, "%s: the index lists %s, but not where they are found%s",
                    m->path, tfckpt_name_list_text(&absent),
                    source->damage.count ? "" : "; it and the shards may be from different saves");
-  return m->opening->options.salvage ? tfckpt_source_add_damage(source, cause.message, err)
-                                     : tfckpt_error_copy(err, &cause);
+  return tfckpt_opening_tolerate(m->opening, source, &cause, err);
 }
 
 static tfckpt_status open_listed(model *m, tfckpt_source **out, tfckpt_error *err) {

@@ -5,6 +5,10 @@ bool tfckpt_tf_v1_shard_name(const char *name, tfckpt_shard_name *out) {
          out->count <= TFCKPT_MAX_SHARDS && !tfckpt_ends_with(out->stem, ".data");
 }
 
+char *tfckpt_tf_v1_pattern(tfckpt_arena *arena, const char *stem, uint32_t count) {
+  return tfckpt_arena_printf(arena, "%s-\?\?\?\?\?-of-%05" PRIu32, stem, count);
+}
+
 static bool probe(const tfckpt_sample *sample) {
   return tfckpt_is_table(sample) || tfckpt_table_begins_with(sample, TFCKPT_TAG(1, BYTES));
 }
@@ -17,8 +21,7 @@ static tfckpt_status open_file(tfckpt_opening *opening, tfckpt_file *file, tfckp
     return tfckpt_tf_v1_open_files(opening, file->path, &file->path, 1, file, out, err);
   tfckpt_arena *arena = &opening->arena;
   const char *stem = tfckpt_arena_string(arena, shard.stem);
-  const char *pattern =
-      stem ? tfckpt_arena_printf(arena, "%s-\?\?\?\?\?-of-%05" PRIu32, stem, shard.count) : NULL;
+  const char *pattern = stem ? tfckpt_tf_v1_pattern(arena, stem, shard.count) : NULL;
   const char **paths = TFCKPT_NEW(arena, const char *, shard.count);
   if (!pattern || !paths) return tfckpt_no_memory(err);
   for (uint32_t i = 0; i < shard.count; i++)
@@ -64,9 +67,9 @@ static bool holds(tfckpt_dtype dtype) {
 static const char *refuses(const tfckpt_source *source, const tfckpt_tensor *tensor) {
   if (!holds(tensor->dtype))
     return "bfloat16, variants, 16-bit quantized types or types of 8 bits and less other than "
-           "plain integers; use "
-           "--format tf-v2, or --cast or --exclude them";
+           "plain integers; use --format tf-v2, or --cast or --exclude them";
   if (!tfckpt_is_utf8(tfckpt_name_of(tensor))) return "a name that is not UTF-8; --rename it";
+  /* TensorFlow saves any rank, so only a conversion from another format is refused. */
   if (tensor->rank > 8 && source && source->format && source->format != TFCKPT_FORMAT_TF_V1)
     return "a rank above 8 in a way that TensorFlow could restore; use --format tf-v2, or "
            "--exclude it";

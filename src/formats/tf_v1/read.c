@@ -167,10 +167,8 @@ tfckpt_status tfckpt_tf_v1_open_files(tfckpt_opening *opening, const char *path,
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < count; i++) {
     tfckpt_error cause;
-    if (!(st = read_shard(&r, files[i], at_hand, &cause))) continue;
-    bool salvageable = opening->options.salvage && (st == TFCKPT_CORRUPT || st == TFCKPT_NOT_FOUND);
-    st = salvageable ? tfckpt_source_add_damage(source, cause.message, err)
-                     : tfckpt_error_copy(err, &cause);
+    if (read_shard(&r, files[i], at_hand, &cause))
+      st = tfckpt_opening_tolerate(opening, source, &cause, err);
   }
   if (!st && (st = tfckpt_blame_file(tfckpt_source_finish(source, err), err)))
     tfckpt_error_prefix(err, "%s", path);

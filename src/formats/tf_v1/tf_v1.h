@@ -17,6 +17,9 @@ extern const tfckpt_format_ops tfckpt_tf_v1_format;
 /* Parses a name like model-00001-of-00004, but not that of a V2 data file. */
 bool tfckpt_tf_v1_shard_name(const char *name, tfckpt_shard_name *out);
 
+/* The name of such a set, model-?????-of-00004; NULL when memory runs out. */
+char *tfckpt_tf_v1_pattern(tfckpt_arena *arena, const char *stem, uint32_t count);
+
 /* ---- Reading (read.c, records.c) ---- */
 
 /* Opens the files as the shards of one checkpoint called `path`. `at_hand` is one of them that is

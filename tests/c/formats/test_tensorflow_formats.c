@@ -389,6 +389,30 @@ static void more_shards_than_open_files(void **state) {
   assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
 }
 
+static void a_rank_above_8_is_not_converted_to_v1(void **state) {
+  (void)state;
+  static const tfckpt_format FROM[] = {TFCKPT_FORMAT_TF_V2,     TFCKPT_FORMAT_SAFETENSORS,
+                                       TFCKPT_FORMAT_NPZ,       TFCKPT_FORMAT_FCV1,
+                                       TFCKPT_FORMAT_ELASTICDL, TFCKPT_FORMAT_TF_V1};
+  static const int64_t ONES[] = {1, 1, 1, 1, 1, 1, 1, 1, 1};
+  const tfckpt_write_options v1 = {.format = TFCKPT_FORMAT_TF_V1, .overwrite = true};
+  for (size_t i = 0; i < TFCKPT_COUNT(FROM); i++) {
+    for (size_t rank = 8; rank <= 9; rank++) {
+      const char *path = tfckpt_format_name(FROM[i]);
+      tfckpt_input input = {
+          .name = "t", .dtype = TFCKPT_FLOAT32, .rank = rank, .shape = ONES, .data = &(float){1}};
+      tfckpt_source *source;
+      save(path, (tfckpt_write_options){.format = FROM[i]}, &input, 1);
+      assert_ok(tfckpt_open(path, NULL, &source, ERR));
+      if (rank == 8 || FROM[i] == TFCKPT_FORMAT_TF_V1)
+        assert_ok(tfckpt_write(source, "out", &v1, ERR));
+      else
+        assert_fails(tfckpt_write(source, "out", &v1, ERR), TFCKPT_UNSUPPORTED, "a rank above 8");
+      tfckpt_close(source);
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       test_in_folder(a_bundle_has_the_documented_bytes),
@@ -399,6 +423,7 @@ int main(void) {
       test_in_folder(damage_far_from_a_partial_read_is_found),
       test_in_folder(rows_come_in_the_order_asked),
       test_in_folder(more_shards_than_open_files),
+      test_in_folder(a_rank_above_8_is_not_converted_to_v1),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
