@@ -7,6 +7,7 @@ WERROR ?= OFF
 JOBS   ?= $(shell nproc)
 
 FUZZ_SECONDS ?= 300
+FUZZ_LIMIT   := $(if $(FUZZ_RUNS),--runs=$(FUZZ_RUNS),--seconds=$(FUZZ_SECONDS))
 
 VENV      := $(CURDIR)/.venv
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DTFCKPT_WERROR=$(WERROR)
@@ -98,7 +99,7 @@ fuzz: everything
 	cmake --build $(BUILD)/fuzzer --target tfckpt_fuzz
 	TFCKPT=$(BUILD)/tfckpt PYTHONPATH=$(BUILD)/python:tests/python \
 	  "$(VENV)/bin/python" fuzz/seeds.py $(BUILD)/fuzzer/corpus
-	JOBS=$(JOBS) fuzz/run $(BUILD)/fuzzer $(FUZZ_SECONDS) $(TARGETS)
+	JOBS=$(JOBS) fuzz/run $(BUILD)/fuzzer $(FUZZ_LIMIT) $(TARGETS)
 
 check-bert: all venv
 	"$(VENV)/bin/pip" install --quiet -c requirements-dev.txt -r tests/slow/requirements.txt

@@ -5,7 +5,9 @@ endif()
 
 # With this definition, the library accepts nearly every checksum.
 target_compile_definitions(tfckpt_objects PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
-target_compile_options(tfckpt_objects PRIVATE -fsanitize=fuzzer-no-link)
+# The depth of the stack varies with its address, so following it would make each run differ.
+target_compile_options(tfckpt_objects PRIVATE -fsanitize=fuzzer-no-link
+                                              -fno-sanitize-coverage=stack-depth)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(tfckpt_fuzz ${sources})

@@ -55,7 +55,7 @@ static void check_catalogue(const tfckpt_source *source) {
   }
 }
 
-static bool is_small(const tfckpt_source *source) {
+bool is_small(const tfckpt_source *source) {
   uint64_t elements = 0, bytes = 0;
   const tfckpt_tensor *tensor;
   for (size_t i = 0; (tensor = tfckpt_tensor_at(source, i)); i++) {
@@ -112,7 +112,7 @@ static void summarize(tfckpt_source *source, bool as_federated) {
   tfckpt_free(summaries);
 }
 
-static bool is_sound(tfckpt_source *source) {
+bool is_sound(tfckpt_source *source) {
   tfckpt_verdict *verdict;
   if (!succeeds(tfckpt_verify(source, &RUN, &verdict, ERR))) return false;
   for (size_t i = 0; i < verdict->damage_count; i++) REQUIRE(*verdict->damage[i].message);
@@ -121,48 +121,20 @@ static bool is_sound(tfckpt_source *source) {
   return sound;
 }
 
-static void require_equal(tfckpt_source *source, tfckpt_source *copy) {
-  tfckpt_comparison *comparison;
-  REQUIRE(tfckpt_tensor_count(copy) == tfckpt_tensor_count(source));
-  if (!succeeds(tfckpt_diff(source, copy, &(tfckpt_diff_options){.run = &RUN}, &comparison, ERR)))
-    return; /* as for a table whose keys repeat */
-  REQUIRE(!comparison->only_in_a_count && !comparison->different_count);
-  tfckpt_comparison_free(comparison);
-}
-
-/* Whatever is written must be sound, and hold the same values. */
-static void convert(tfckpt_source *source, unsigned choice) {
-  static const tfckpt_format FORMATS[] = {TFCKPT_FORMAT_TF_V1, TFCKPT_FORMAT_SAFETENSORS,
-                                          TFCKPT_FORMAT_NPZ, TFCKPT_FORMAT_FCV1};
-  tfckpt_write_options options = {.format = FORMATS[choice % TFCKPT_COUNT(FORMATS)], .run = &RUN};
-  void *data;
-  size_t size;
-  if (!succeeds(tfckpt_write_memory(source, &options, &data, &size, ERR))) return;
-  tfckpt_source *copy;
-  REQUIRE(!tfckpt_open_memory(data, size, NULL, &copy, ERR));
-  bool has_holes = false, has_tables = false; /* V1 keeps holes; a table becomes two tensors */
-  const tfckpt_tensor *tensor;
-  for (size_t i = 0; (tensor = tfckpt_tensor_at(source, i)); i++) {
-    has_holes |= !tensor->complete;
-    has_tables |= tensor->ids != NULL;
-  }
-  REQUIRE(is_sound(copy) || has_holes);
-  if (!has_tables) require_equal(source, copy);
-  tfckpt_close(copy);
-  tfckpt_free(data);
-}
-
-void exercise(tfckpt_source *source, unsigned choice) {
+void read_parts(tfckpt_source *source) {
   check_catalogue(source);
   for (size_t i = 0; i < TFCKPT_MIN(tfckpt_tensor_count(source), MAX_TENSORS_LOADED); i++) {
     load_box(source, tfckpt_tensor_at(source, i));
     load_rows(source, tfckpt_tensor_at(source, i));
   }
+}
+
+void exercise(tfckpt_source *source, unsigned choice) {
+  read_parts(source);
   summarize(source, choice & 4);
   /* A graph's constant can repeat one value any number of times. In any other format, reading all
    * that is stored must be quick, whatever sizes the file claims. */
-  bool small = is_small(source);
-  if (small || tfckpt_source_format(source) != TFCKPT_FORMAT_GRAPHDEF) {
+  if (is_small(source) || tfckpt_source_format(source) != TFCKPT_FORMAT_GRAPHDEF) {
     tfckpt_statistics *statistics;
     is_sound(source);
     if (succeeds(tfckpt_stats(source, &RUN, &statistics, ERR))) tfckpt_statistics_free(statistics);

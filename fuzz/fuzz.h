@@ -49,6 +49,16 @@ __attribute__((noreturn)) void report_finding(const char *file, int line, const 
 /* Whether a call succeeded. One that did not must have said why, and not for lack of memory. */
 bool succeeds(tfckpt_status status);
 
+/* Whether reading all of it takes only milliseconds. */
+bool is_small(const tfckpt_source *source);
+/* Whether verifying it finds no damage. */
+bool is_sound(tfckpt_source *source);
+/* Checks its catalogue, and loads a little of its first tensors. */
+void read_parts(tfckpt_source *source);
+
+/* The low three bits of `choice` pick a format, and the high four an edit or none (convert.c). */
+void convert(tfckpt_source *source, unsigned choice);
+
 /* Reads a source in every way, converts it as `choice` says, and closes it. */
 void exercise(tfckpt_source *source, unsigned choice);
 

@@ -18,6 +18,7 @@ static bool open_objects(const fuzz_input *input, tfckpt_source **out) {
 }
 
 void fuzz_object_graph(const fuzz_input *input) {
+  enum { UNEDITED_V1 = 0xf0 }; /* its own edits take up all of the choice */
   static const char *const EDITS[8][2] = {{"drop-optimizer"},
                                           {"use-ema"},
                                           {"clean-names"},
@@ -35,7 +36,7 @@ void fuzz_object_graph(const fuzz_input *input) {
   for (size_t i = 0; i < TFCKPT_COUNT(EDITS); i++)
     if (input->choice >> i & 1) succeeds(tfckpt_edits_add(edits, EDITS[i][0], EDITS[i][1], ERR));
   if (succeeds(tfckpt_edit(source, edits, TFCKPT_FORMAT_TF_V2, &RUN, &view, ERR)))
-    exercise(view, 0);
+    exercise(view, UNEDITED_V1);
   tfckpt_edits_free(edits);
   tfckpt_close(source);
 }
@@ -65,8 +66,7 @@ void fuzz_aggregate(const fuzz_input *input) {
     succeeds(tfckpt_aggregator_merge(aggregator, made, &RUN, ERR));
     tfckpt_close(made);
   }
-  if (succeeds(tfckpt_aggregator_result(aggregator, &made, ERR)))
-    exercise(made, input->choice / 16);
+  if (succeeds(tfckpt_aggregator_result(aggregator, &made, ERR))) exercise(made, input->choice);
   tfckpt_aggregator_free(aggregator);
 }
 

@@ -1,10 +1,12 @@
 """Writes the inputs that each fuzz target starts from: seeds.py FOLDER.
 
 The oracles make the files wherever they can. fuzz.h gives the layout of an input.
+The seeds are the same each time, so that a run with fixed mutations can be repeated.
 """
 
 import io
 import os
+import re
 import sys
 import tempfile
 import zipfile
@@ -40,7 +42,7 @@ def gather(*patterns: str) -> dict[str, bytes]:
 
 def opened(target: str, path: str, files: dict[str, bytes] | None = None) -> Seeds:
     for switches in (0, IN_MEMORY, SALVAGE):
-        yield target, pack(path, files or gather(path), switches, int(RNG.integers(16)))
+        yield target, pack(path, files or gather(path), switches, int(RNG.integers(256)))
 
 
 def bundle(prefix: str) -> dict[str, bytes]:
@@ -153,6 +155,8 @@ def texts() -> Seeds:
     manager = tf.train.CheckpointManager(tf.train.Checkpoint(), "run", 2)
     manager.save()
     manager.save()
+    state = Path("run/checkpoint")
+    state.write_text(re.sub(r"\d{10}\.\d+", "1700000000.5", state.read_text()))
     yield "state_file", pack("run", gather("run/checkpoint", "run/*.index"))
     yield "state_file", pack("run", gather("run/*.index"))
     typed = b"\xef\xbb\xbf# note\r\nmodel_checkpoint_path: 'C:\\run\\ckpt-1' \"\\x41\\101\"\r\n"
@@ -161,18 +165,29 @@ def texts() -> Seeds:
         yield "slice_text", pack(text, {}, choice=2)
 
 
+def in_order(message: object) -> bytes:
+    """Protobuf otherwise writes the entries of a map in an order that varies."""
+    return message.SerializeToString(deterministic=True)
+
+
+def put_in_order(path: str, kind: type) -> None:
+    Path(path).write_bytes(in_order(kind.FromString(Path(path).read_bytes())))
+
+
 def rewritten(path: str, files: dict[str, bytes], choice: int = 0) -> Seeds:
     for target in ("freeze", "sparsify"):
         yield target, pack(path, files, choice=choice)
 
 
 def graph_files(message: object) -> Seeds:
-    yield from opened("graph_binary", "g", {"g": message.SerializeToString()})
+    yield from opened("graph_binary", "g", {"g": in_order(message)})
     yield from opened("graph_text", "g", {"g": str(message).encode()})
 
 
 def models() -> Seeds:
     tf, v1 = tensorflow(), graphs.v1()
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
     values = np.float32([[0, 0], [1, 2], [0, 0], [3, 0]])
     for dtype in tf_ops.V1_DTYPES:
         with graphs.building() as graph:
@@ -186,7 +201,7 @@ def models() -> Seeds:
     for rows in (values, values.astype("f8"), values[:, 0].astype("i8"), [b"", b"a"]):
         with graphs.building() as graph:
             tf.gather(tf.constant(rows), v1.placeholder("int32", name="ids"), name="out")
-        yield from rewritten("g", {"g": graph.as_graph_def().SerializeToString()})
+        yield from rewritten("g", {"g": in_order(graph.as_graph_def())})
     for resource, parts in ((False, 1), (True, 1), (False, 2)):
         name = f"m{resource:d}{parts}"
         with graphs.building(), graphs.session() as session:
@@ -198,6 +213,8 @@ def models() -> Seeds:
             v1.saved_model.simple_save(session, f"{name}s", {"ids": ids}, {"out": out})
             if parts == 1:
                 yield from graph_files(v1.train.export_meta_graph())
+        put_in_order(f"{name}.meta", v1.MetaGraphDef)
+        put_in_order(f"{name}s/saved_model.pb", SavedModel)
         yield from rewritten(f"{name}.meta", gather(f"{name}.*"))
         yield from rewritten(f"{name}s", gather(f"{name}s/**/*"), choice=1)
 
