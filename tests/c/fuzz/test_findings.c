@@ -138,6 +138,27 @@ static void an_empty_tensor_that_is_listed_twice_is_refused(void **state) {
   tfckpt_table_builder_free(&table);
 }
 
+/* Such a slice has all of the elements, but not the shape, and V2 once stored it as the tensor. */
+static void a_slice_of_an_empty_tensor_keeps_the_shape_of_the_whole(void **state) {
+  (void)state;
+  tfckpt_input input = {.name = "t",
+                        .dtype = TFCKPT_FLOAT32,
+                        SHAPE(0, 6),
+                        .slice = (tfckpt_extent[]){{0, TFCKPT_WHOLE}, {2, 1}},
+                        .data = ""};
+  tfckpt_source *source, *copy;
+  assert_ok(tfckpt_open_arrays(&input, 1, &source, ERR));
+  for (const tfckpt_format_ops *const *ops = tfckpt_formats; *ops; ops++) {
+    if (!(*ops)->write) continue;
+    const char *path = tfckpt_format_name((*ops)->format);
+    assert_ok(tfckpt_write(source, path, &(tfckpt_write_options){.format = (*ops)->format}, ERR));
+    assert_ok(tfckpt_open(path, NULL, &copy, ERR));
+    assert_int_equal(tfckpt_tensor_at(copy, 0)->shape[1], 6);
+    tfckpt_close(copy);
+  }
+  tfckpt_close(source);
+}
+
 /* Walking an empty list once added an offset to NULL, which only clang's sanitizer reports. */
 static void no_edits_of_no_tensors_can_be_written(void **state) {
   (void)state;
@@ -161,6 +182,7 @@ int main(void) {
       test_in_folder(no_format_reserves_disk_for_a_claim),
       cmocka_unit_test(a_constant_that_repeats_to_an_exabyte_is_refused),
       cmocka_unit_test(an_empty_tensor_that_is_listed_twice_is_refused),
+      test_in_folder(a_slice_of_an_empty_tensor_keeps_the_shape_of_the_whole),
       cmocka_unit_test(no_edits_of_no_tensors_can_be_written),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
