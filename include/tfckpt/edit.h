@@ -58,7 +58,8 @@ typedef enum tfckpt_purpose {
 } tfckpt_purpose;
 
 /* Sets `purposes[i]` for each tensor. Of tensor data it reads only a TF2 object graph. If that
- * cannot be read it goes by names, which may take optimizer state for a weight. */
+ * cannot be read it goes by names, which may take optimizer state for a weight. It may also read
+ * the .meta file beside a TF1 checkpoint. */
 TFCKPT_API tfckpt_status tfckpt_classify(tfckpt_source *source, tfckpt_purpose *purposes,
                                          tfckpt_error *err);
 
