@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "formats/npz/npz.h"
 
 #define STEP (256 * TFCKPT_KIB)
@@ -24,9 +25,9 @@ typedef struct inflated {
   tfckpt_file *archive;
   uint64_t start, packed_size;
   tfckpt_spill *spill;
-  pthread_mutex_t lock; /* guards the rest */
-  stream *stream;       /* NULL when at rest */
-  unsigned jumps;       /* reads that did not go on from the last */
+  tfckpt_lock lock; /* guards the rest */
+  stream *stream;   /* NULL when at rest */
+  unsigned jumps;   /* reads that did not go on from the last */
   uint64_t spill_offset;
   bool spilled;
 } inflated;
@@ -116,8 +117,10 @@ void tfckpt_spill_close(tfckpt_spill *spill) {
 /* If it fails, reads go on the slow way, and meet any damage for themselves. */
 static void try_to_spill(inflated *member) {
   tfckpt_output output = {.path = "", .final_path = "", .fd = spill_descriptor(member->spill)};
-  if (output.fd < 0) return;
-  member->spill_offset = atomic_fetch_add(&member->spill->size, member->file.size);
+  /* The descriptor's position counts the room that is taken, since forked processes share it. */
+  off_t end = output.fd < 0 ? -1 : lseek(output.fd, (off_t)member->file.size, SEEK_CUR);
+  if (end < 0) return;
+  member->spill_offset = (uint64_t)end - member->file.size;
   member->spilled = !pass_over(member, member->file.size, &output, NULL);
   tfckpt_inflated_rest(&member->file);
 }
@@ -147,18 +150,17 @@ static tfckpt_status read_stream(inflated *member, uint64_t offset, size_t size,
 static tfckpt_status read_inflated(tfckpt_file *file, uint64_t offset, size_t size, void *out,
                                    tfckpt_error *err) {
   inflated *member = (inflated *)file;
-  pthread_mutex_lock(&member->lock);
+  if (tfckpt_lock_take(&member->lock)) member->stream = NULL; /* it may be in any state */
   bool jumps = offset > STEP && (!member->stream || member->stream->position != offset);
   if (jumps && member->jumps <= MOST_JUMPS && member->jumps++ == MOST_JUMPS) try_to_spill(member);
   bool spilled = member->spilled;
   tfckpt_status st = spilled ? TFCKPT_OK : read_stream(member, offset, size, out, err);
-  pthread_mutex_unlock(&member->lock);
+  tfckpt_lock_release(&member->lock);
   return spilled ? read_spilled(member, offset, size, out, err) : st;
 }
 
 static void close_inflated(tfckpt_file *file) {
   tfckpt_inflated_rest(file);
-  pthread_mutex_destroy(&((inflated *)file)->lock);
   free(file);
 }
 
@@ -172,7 +174,6 @@ tfckpt_file *tfckpt_inflated_new(tfckpt_file *archive, const tfckpt_zip_member *
       .archive = archive,
       .start = member->start,
       .packed_size = member->packed_size,
-      .spill = spill,
-      .lock = PTHREAD_MUTEX_INITIALIZER};
+      .spill = spill};
   return &made->file;
 }

@@ -80,7 +80,6 @@ extern const tfckpt_decoder tfckpt_npy_bytes_decoder, tfckpt_npy_text_decoder,
 /* A nameless temporary file that the members of one archive share. It starts as {.fd = -1}. */
 typedef struct tfckpt_spill {
   _Atomic int fd;
-  _Atomic uint64_t size;
 } tfckpt_spill;
 
 void tfckpt_spill_close(tfckpt_spill *spill);

@@ -20,7 +20,7 @@ enum {
 #define FIRST_CURL_THAT_SIGNS 0x075600
 
 tfckpt_status tfckpt_http_open(tfckpt_http *http, const char *url, tfckpt_error *err) {
-  *http = (tfckpt_http){.lock = PTHREAD_MUTEX_INITIALIZER, .process = getpid()};
+  *http = (tfckpt_http){.process = getpid()};
   TFCKPT_TRY(tfckpt_service_for(url, &http->arena, &http->service, err));
   TFCKPT_TRY(tfckpt_libcurl_load(&http->curl, err));
   if (http->service.password &&
@@ -44,15 +44,17 @@ tfckpt_status tfckpt_http_open(tfckpt_http *http, const char *url, tfckpt_error 
 }
 
 /* After a fork, the connections are the parent's: using or even closing one would garble it. */
-static void forget_inherited(tfckpt_http *http) {
+void tfckpt_http_lock(tfckpt_http *http) {
+  if (tfckpt_lock_take(&http->lock)) memset(&http->idle, 0, sizeof http->idle); /* half grown */
   if (http->process != getpid()) http->idle.count = 0;
   http->process = getpid();
 }
 
 void tfckpt_http_close(tfckpt_http *http) {
-  forget_inherited(http);
+  tfckpt_http_lock(http);
   while (http->idle.count) http->curl.easy_cleanup(http->idle.items[--http->idle.count]);
   free(http->idle.items);
+  tfckpt_lock_release(&http->lock);
   tfckpt_arena_free(&http->arena);
 }
 
@@ -207,19 +209,18 @@ static tfckpt_status persist(session *s, tfckpt_error *err) {
 
 tfckpt_status tfckpt_http_get(tfckpt_http *http, tfckpt_get *get, tfckpt_error *err) {
   session s = {.http = http, .get = get};
-  pthread_mutex_lock(&http->lock);
-  forget_inherited(http);
+  tfckpt_http_lock(http);
   if (http->idle.count) s.handle = http->idle.items[--http->idle.count];
   memcpy(s.region, http->region, sizeof s.region);
-  pthread_mutex_unlock(&http->lock);
+  tfckpt_lock_release(&http->lock);
   if (!s.handle && !(s.handle = http->curl.easy_init())) return tfckpt_no_memory(err);
 
   tfckpt_status st = persist(&s, err);
 
-  pthread_mutex_lock(&http->lock);
+  tfckpt_http_lock(http);
   memcpy(http->region, s.region, sizeof s.region);
   bool kept = TFCKPT_PUSH(&http->idle, s.handle);
-  pthread_mutex_unlock(&http->lock);
+  tfckpt_lock_release(&http->lock);
   if (!kept) http->curl.easy_cleanup(s.handle);
   tfckpt_buffer_free(&s.home);
   return st;

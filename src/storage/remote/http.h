@@ -2,9 +2,9 @@
 #ifndef TFCKPT_STORAGE_REMOTE_HTTP_H
 #define TFCKPT_STORAGE_REMOTE_HTTP_H
 
-#include <pthread.h>
 #include <sys/types.h>
 
+#include "base/lock.h"
 #include "base/vector.h"
 #include "storage/remote/libcurl.h"
 #include "storage/remote/service.h"
@@ -19,7 +19,7 @@ typedef struct tfckpt_http {
   uint64_t timeout_ms;
   tfckpt_arena arena;
 
-  pthread_mutex_t lock; /* guards the rest */
+  tfckpt_lock lock; /* guards the rest */
   TFCKPT_VECTOR(CURL *) idle;
   pid_t process; /* whose connections those hold */
   char region[TFCKPT_HEADER_SIZE];
@@ -28,6 +28,9 @@ typedef struct tfckpt_http {
 /* Call tfckpt_http_close whatever the result. */
 tfckpt_status tfckpt_http_open(tfckpt_http *http, const char *url, tfckpt_error *err);
 void tfckpt_http_close(tfckpt_http *http);
+
+/* Release it with tfckpt_lock_release. */
+void tfckpt_http_lock(tfckpt_http *http);
 
 typedef struct tfckpt_get {
   /* What to ask for: an object's bytes, or with `listing`, a page of the keys that start so. */

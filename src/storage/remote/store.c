@@ -95,13 +95,13 @@ static void close_remote(tfckpt_file *file) {
 static bool counts_as_absent(remote_store *store, const tfckpt_get *get) {
   bool is_page = get->status == 200 && strstr(get->headers.content_type, "html");
   bool doubtful = get->status == 400 || get->status == 401 || get->status == 403;
-  pthread_mutex_lock(&store->http.lock);
+  tfckpt_http_lock(&store->http);
   if (doubtful) tfckpt_get_fail(&store->http, get, &store->doubt);
   if (is_page && !get->listing)
     tfckpt_error_set(&store->doubt, TFCKPT_IO,
                      "the server answers with an HTML page, not with a range of a file; use the "
                      "direct (raw) link");
-  pthread_mutex_unlock(&store->http.lock);
+  tfckpt_lock_release(&store->http.lock);
   return is_page || doubtful || get->status == 404 || get->status == 410;
 }
 
@@ -191,14 +191,14 @@ static tfckpt_status list_remote(tfckpt_store *base, const char *folder, tfckpt_
 
 static tfckpt_status explain_absence(tfckpt_store *base, tfckpt_error *err) {
   remote_store *store = (remote_store *)base;
-  pthread_mutex_lock(&store->http.lock);
+  tfckpt_http_lock(&store->http);
   tfckpt_status st = store->doubt.code ? store->doubt.code : TFCKPT_NOT_FOUND;
   if (store->doubt.code && err) {
     tfckpt_error_append(err, ", or it cannot be read: %s", store->doubt.message);
     err->code = st;
     err->system_error = store->doubt.system_error;
   }
-  pthread_mutex_unlock(&store->http.lock);
+  tfckpt_lock_release(&store->http.lock);
   return st;
 }
 

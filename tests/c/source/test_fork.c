@@ -97,6 +97,7 @@ static void the_child_reads_what_the_thread_had_locked(void **state) {
       ERR));
   const tfckpt_write_options read_under_locks[] = {
       {.format = TFCKPT_FORMAT_TF_V1},
+      {.format = TFCKPT_FORMAT_NPZ, .layout = "deflate"},
   };
   for (size_t i = 0; i < sizeof read_under_locks / sizeof *read_under_locks; i++) {
     void *data;
@@ -110,7 +111,60 @@ static void the_child_reads_what_the_thread_had_locked(void **state) {
   tfckpt_close(arrays);
 }
 
+enum { ROWS = 8, WIDTH = 1 << 16 };
+
+/* Going backwards makes the library inflate the member into a temporary file. */
+static bool reads_backwards_as(tfckpt_source *source, const char *name, int64_t expected) {
+  bool right = true;
+  for (int row = ROWS - 1; right && row > 0; row--) {
+    char slice[32];
+    int64_t value;
+    snprintf(slice, sizeof slice, "%d,1:0,1", row);
+    right = !tfckpt_read(source, name, slice, TFCKPT_INT64, &value, sizeof value, NULL) &&
+            value == expected;
+  }
+  return right;
+}
+
+static void parent_and_child_inflate_into_different_places(void **state) {
+  (void)state;
+  static const int64_t VALUES[] = {1, 2, 3}, SHAPE[] = {ROWS, WIDTH}, REPEATED[] = {0, 0};
+  static const char *const NAMES[] = {"a", "b", "c"};
+  tfckpt_input inputs[3];
+  for (size_t i = 0; i < 3; i++)
+    inputs[i] = (tfckpt_input){.name = NAMES[i],
+                               .dtype = TFCKPT_INT64,
+                               .rank = 2,
+                               .shape = SHAPE,
+                               .strides = REPEATED,
+                               .data = &VALUES[i]};
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_arrays(inputs, 3, &source, ERR));
+  assert_ok(tfckpt_write(source, "m.npz", &(tfckpt_write_options){.layout = "deflate"}, ERR));
+  tfckpt_close(source);
+  assert_ok(tfckpt_open("m.npz", NULL, &source, ERR));
+  assert_true(reads_backwards_as(source, "a", 1));
+
+  int turn[2], status;
+  assert_int_equal(pipe(turn), 0);
+  pid_t child = fork();
+  if (!child) {
+    alarm(PATIENCE_SECONDS);
+    _exit(read(turn[0], &(char){0}, 1) != 1 || !reads_backwards_as(source, "c", 3));
+  }
+  assert_true(reads_backwards_as(source, "b", 2));
+  assert_int_equal(write(turn[1], "", 1), 1);
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(status, 0);
+  assert_true(reads_backwards_as(source, "b", 2));
+  close(turn[0]);
+  close(turn[1]);
+  tfckpt_close(source);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(the_child_reads_what_the_thread_had_locked)};
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(the_child_reads_what_the_thread_had_locked),
+      test_in_folder(parent_and_child_inflate_into_different_places)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
