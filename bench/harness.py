@@ -1,4 +1,4 @@
-"""Rows of the benchmark: how they are declared, measured and judged.
+"""Rows of the benchmark: how they are declared and judged.
 
 A file named rows_*.py declares rows. Each is a function that prepares the inputs, which is not
 timed, and returns the sides (see sides.py):
@@ -16,26 +16,18 @@ sweep.py declares the rows of a feature at every size.
 """
 
 import math
-import random
-import statistics
 from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import tallies
-from disk import clear_output
 from sides import Side
+from turns import medians
 
 MB = 10**6
 TARGET = 2  # the peer's time over ours, unless a row says otherwise
 NEAR_LOOP = 1.25  # this close to a plain loop, the machine is the limit
-MIN_RUNS = 3
-MAX_RUNS = 31
-SECONDS_PER_SIDE = 0.6  # a side rests once it has had this long, and MIN_RUNS
-BRIEF, BURST = 0.001, 25  # a run this short is repeated, or it would time the change of turn
-LONG, UNTYPICAL = 0.35, 1.5  # a first run counts if this long, and under this many times the next
-SLOW, HOPELESS = 1, 2  # a peer this slow, and this many times slower than another, stops early
 
 Row = namedtuple("Row", "title prepare slow cell cold", defaults=[False, None, False])
 ROWS = {}
@@ -55,58 +47,6 @@ def row(key, title, slow=False):
         return prepare
 
     return declare_row
-
-
-def medians(groups, before_run, after_first=lambda _group, _side: None):
-    """Times all sides in turn, round after round. Returns {group: {name: median seconds}}.
-
-    Each round has a new order, so that no side always follows the same one.
-    """
-
-    def run(action):
-        clear_output()
-        before_run()
-        return action()
-
-    def sample(side):
-        took = run(side.time)
-        return took if took > BRIEF else statistics.median(run(side.time) for _ in range(BURST))
-
-    sides = {(group, name): side for group in groups for name, side in groups[group].items()}
-    samples, firsts, orders = {key: [] for key in sides}, {}, random.Random(0)
-
-    def run_round():
-        for key, taken in orders.sample(list(samples.items()), len(samples)):
-            if len(taken) < MIN_RUNS or sum(taken) < SECONDS_PER_SIDE:
-                taken.append(sample(sides[key]))
-
-    try:
-        for key, side in sides.items():
-            firsts[key] = run(side.time_first)
-            after_first(key[0], side)
-        run_round()
-        drop_hopeless(samples)
-        for key, taken in samples.items():
-            if LONG < firsts[key] < UNTYPICAL * taken[0]:
-                taken.append(firsts[key])
-        for _ in range(MAX_RUNS - 1):
-            run_round()
-    finally:
-        for side in sides.values():
-            side.close()
-    return {
-        group: {
-            name: statistics.median(taken) for (g, name), taken in samples.items() if g == group
-        }
-        for group in groups
-    }
-
-
-def drop_hopeless(samples):
-    first = {key: taken[0] for key, taken in samples.items() if key[0] == "peers"}
-    for key, took in first.items():
-        if took > max(SLOW, HOPELESS * min(first.values())):
-            del samples[key]
 
 
 def speed_verdict(ratio, target, seconds, loop_seconds):

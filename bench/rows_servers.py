@@ -148,11 +148,6 @@ def restore_for_lookups():
     return restore_race(root, 8, {"protobuf into a dict": peer})
 
 
-@row("A3x", "Restore an ElasticDL table of 10M rows")
-def restore_many_rows():
-    return restore_race(elasticdl_table(10_000_000, 16))
-
-
 def extract_with_numpy(root, shards):
     keys, values = [], []
     for listed, rows in parse_shards(root):

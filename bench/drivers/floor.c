@@ -19,13 +19,8 @@
 
 #include "driver.h"
 
-enum {
-  CHUNK = 256 << 10,
-  HUGE_PAGE = 2 << 20,
-  STRIPE = 8 << 20,
-  MAX_THREADS = 256,
-  MAX_OTHERS = 8
-};
+enum { PAGE = 4 << 10, CHUNK = 256 << 10, HUGE_PAGE = 2 << 20, STRIPE = 8 << 20 };
+enum { MAX_THREADS = 256, MAX_OTHERS = 8 };
 
 /* The input is the files laid end to end. */
 typedef struct loop {
@@ -76,7 +71,7 @@ static size_t read_some(const loop *work, cursor *from, unsigned char *bytes, si
 /* The place in the input that is as far along as `at` is in the output. */
 static size_t input_at(const loop *work, size_t at) {
   if (at == work->length) return work->size;
-  return (size_t)((double)at * ((double)work->size / (double)work->length));
+  return (size_t)((double)at * ((double)work->size / (double)work->length)) / PAGE * PAGE;
 }
 
 static void move_chunk(const loop *work, cursor *from, unsigned char *buffer, size_t start,
@@ -120,13 +115,17 @@ static void move_all(loop *work) {
   for (size_t i = 1; i < threads; i++) pthread_join(helpers[i], NULL);
 }
 
+static size_t in_huge_pages(size_t size) {
+  return (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+}
+
 /* Huge pages, unless the input is small. Undo with release. */
 static unsigned char *fresh_memory(size_t size) {
   if (size < HUGE_PAGE) return bench_allocate(size, 1);
-  void *memory = mmap(NULL, size + HUGE_PAGE - size % HUGE_PAGE, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  size = in_huge_pages(size);
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   bench_require(memory != MAP_FAILED, "cannot map");
-  madvise(memory, size + HUGE_PAGE - size % HUGE_PAGE, MADV_HUGEPAGE);
+  madvise(memory, size, MADV_HUGEPAGE);
   return memory;
 }
 
@@ -134,7 +133,7 @@ static void release(unsigned char *memory, size_t size) {
   if (size < HUGE_PAGE)
     free(memory);
   else
-    munmap(memory, size + HUGE_PAGE - size % HUGE_PAGE);
+    munmap(memory, in_huge_pages(size));
 }
 
 static void time_reads(loop *work, bool keep) {

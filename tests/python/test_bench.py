@@ -15,6 +15,7 @@ import run as bench
 import sides
 import sweep
 import tfckpt
+import turns
 from support import ROOT, run
 
 
@@ -57,18 +58,18 @@ def test_a_peer_is_not_judged_by_a_slow_first_run():
 
 
 def test_sides_take_turns_in_changing_order_and_find_no_output():
-    turns = []
+    played = []
 
     def side(name):
         def effect():
             assert not any(disk.OUT.iterdir())
             (disk.OUT / name).touch()
-            turns.append(name)
+            played.append(name)
 
         return Fixed(1, effect=effect)
 
-    harness.medians({"ours": {name: side(name) for name in "abcd"}}, lambda: None)
-    rounds = ["".join(turns[start : start + 4]) for start in range(0, len(turns), 4)]
+    turns.medians({"ours": {name: side(name) for name in "abcd"}}, lambda: None)
+    rounds = ["".join(played[start : start + 4]) for start in range(0, len(played), 4)]
     assert [sorted(order) for order in rounds] == [list("abcd")] * 3
     assert len(set(rounds)) == 3
 
