@@ -41,7 +41,7 @@ static tfckpt_status add_tensor(reader *r, tfckpt_bytes name, tfckpt_error *err)
   int64_t shape[TFCKPT_MAX_RANK];
   tfckpt_number_list dims = {shape, TFCKPT_MAX_RANK, 0};
   tfckpt_description tensor = {.name = name, .shape = shape, .slice.position = r->scanner.position};
-  tfckpt_piece piece = {0};
+  tfckpt_piece piece = {.size = 0};
   for (tfckpt_scanned_field field; tfckpt_scanner_field(&r->scanner, &field);) {
     if (field.tag == TFCKPT_TAG(TFCKPT_FCV1_DTYPE, VARINT))
       tensor.dtype = tfckpt_dtype_from_wire(field.value);

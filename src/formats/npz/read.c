@@ -53,14 +53,15 @@ static tfckpt_status read_deflated(reader *r, const tfckpt_zip_member *member, t
     return tfckpt_fail(err, TFCKPT_CORRUPT, "damaged: %" PRIu64 " bytes cannot inflate to %" PRIu64,
                        member->packed_size, member->size);
   piece->shard = (uint32_t)r->stored->shards.count;
-  if (!(piece->file = tfckpt_inflated_new(r->archive, member, r->stored->context)))
-    return tfckpt_no_memory(err);
-  tfckpt_scanner scanner = tfckpt_scanner_of(piece->file, 0, member->size, err);
+  tfckpt_file *file = tfckpt_inflated_new(r->archive, member, r->stored->context);
+  if (!file) return tfckpt_no_memory(err);
+  piece->file = file;
+  tfckpt_scanner scanner = tfckpt_scanner_of(file, 0, member->size, err);
   tfckpt_status st = tfckpt_npy_read(&scanner, npy, err);
   tfckpt_scanner_close(&scanner);
-  tfckpt_inflated_rest(piece->file);
-  if (!st) st = tfckpt_stored_add_shard(r->stored, r->archive->path, piece->file, err);
-  tfckpt_file_close(piece->file);
+  tfckpt_inflated_rest(file);
+  if (!st) st = tfckpt_stored_add_shard(r->stored, r->archive->path, file, err);
+  tfckpt_file_close(file);
   return st;
 }
 
