@@ -90,6 +90,11 @@ tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const 
   return release(output, fd, succeeded, err);
 }
 
+tfckpt_status tfckpt_output_start_sync(tfckpt_output *output, tfckpt_error *err) {
+  int fd = acquire(output);
+  return release(output, fd, fd >= 0 && tfckpt_file_start_writeback(fd) == 0, err);
+}
+
 tfckpt_status tfckpt_output_sync(tfckpt_output *output, tfckpt_error *err) {
   int fd = acquire(output);
   return release(output, fd, fd >= 0 && fsync(fd) == 0 && tfckpt_flusher_finish(&output->flusher),

@@ -28,6 +28,10 @@ tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_
 tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const void *data,
                                   size_t size, tfckpt_error *err);
 
+/* Sets the disk to work on the file, so that several small ones can be synced in the time of one.
+ */
+tfckpt_status tfckpt_output_start_sync(tfckpt_output *output, tfckpt_error *err);
+
 /* Returns when the file is on disk. */
 tfckpt_status tfckpt_output_sync(tfckpt_output *output, tfckpt_error *err);
 

@@ -145,8 +145,12 @@ static tfckpt_status blank(tfckpt_publication *publication, const char *name, tf
   return settle(publication, err);
 }
 
+static bool is_ours_to_sync(const tfckpt_staged *file) {
+  return file->role && !file->adopted;
+}
+
 /* A private checkpoint must not become readable by being replaced. */
-static tfckpt_status sync_files(tfckpt_publication *publication, tfckpt_error *err) {
+static tfckpt_status keep_private(const tfckpt_publication *publication, tfckpt_error *err) {
   mode_t allowed = 0777;
   for (size_t i = 0; i < publication->retired.count; i++) {
     struct stat old;
@@ -154,15 +158,23 @@ static tfckpt_status sync_files(tfckpt_publication *publication, tfckpt_error *e
     if (stat(in_folder(publication, name, &(path_text){{0}}), &old) == 0)
       allowed &= old.st_mode | S_IRWXU;
   }
-  for (size_t i = 0; i < publication->files.count; i++) {
-    tfckpt_staged *file = publication->files.items[i];
+  for (size_t i = 0; allowed != 0777 && i < publication->files.count; i++) {
+    const tfckpt_staged *file = publication->files.items[i];
     struct stat now;
-    if (!file->role || file->adopted) continue;
-    if (allowed != 0777 && stat(file->output.path, &now) == 0 && now.st_mode & 0777 & ~allowed &&
-        chmod(file->output.path, now.st_mode & allowed) != 0)
+    if (is_ours_to_sync(file) && stat(file->output.path, &now) == 0 &&
+        now.st_mode & 0777 & ~allowed && chmod(file->output.path, now.st_mode & allowed) != 0)
       return tfckpt_fail_errno(err, "cannot keep %s private", file->output.final_path);
-    TFCKPT_TRY(tfckpt_output_sync(&file->output, err));
   }
+  return TFCKPT_OK;
+}
+
+static tfckpt_status sync_files(tfckpt_publication *publication, tfckpt_error *err) {
+  tfckpt_staged **files = publication->files.items;
+  TFCKPT_TRY(keep_private(publication, err));
+  for (size_t i = 1; i < publication->files.count; i++)
+    if (is_ours_to_sync(files[i])) TFCKPT_TRY(tfckpt_output_start_sync(&files[i]->output, err));
+  for (size_t i = 0; i < publication->files.count; i++)
+    if (is_ours_to_sync(files[i])) TFCKPT_TRY(tfckpt_output_sync(&files[i]->output, err));
   return TFCKPT_OK;
 }
 

@@ -231,6 +231,7 @@ def test_a_tensor_is_array_like(ckpt):
 
 
 def test_closing_releases_the_files_and_keeps_the_arrays(path):
+    gc.collect()  # or files that earlier tests left might close meanwhile
     before = len(os.listdir("/proc/self/fd"))
     with tfckpt.open(path) as checkpoint:
         tensor = checkpoint["cube"]
