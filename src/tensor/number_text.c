@@ -1,5 +1,5 @@
-/* The C library finds the digits and reads them back, but never sees or supplies a decimal point
- * that matters, since that is the locale's. */
+/* In hard cases the C library finds the digits and reads them back, but never sees or supplies a
+ * decimal point that matters, since that is the locale's. */
 #include "tensor/number_text.h"
 
 #include <float.h>
@@ -28,20 +28,55 @@ static char *put_signed(char *out, int64_t value) {
   return put_unsigned(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
+/* The powers of ten that a double holds exactly. Scaling by one of them rounds only once, which as
+ * a rule settles a question at a twentieth of the C library's cost. */
+static const double POWERS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
+/* NaN if there is no such power. */
+static double scale_by(double value, int power) {
+  if (abs(power) >= (int)TFCKPT_COUNT(POWERS)) return NAN;
+  return power < 0 ? value / POWERS[-power] : value * POWERS[power];
+}
+
+static bool round_quickly(double magnitude, int count, decimal *out) {
+  if (count > FLT_DECIMAL_DIG || !magnitude) return false;
+  int scale = (int)floor(log10(magnitude)) - (count - 1);
+  double scaled = scale_by(magnitude, -scale);
+  if (!(scaled > POWERS[count - 1] && scaled < POWERS[count] - 1)) return false;
+  *out = (decimal){(uint64_t)(int64_t)(scaled + 0.5),
+                   scale}; /* NOLINT(bugprone-incorrect-roundings) */
+  return fabs(scaled - (double)out->digits) < 0.4999;
+}
+
 static decimal round_to_digits(double magnitude, int count) {
+  decimal rounded;
+  if (round_quickly(magnitude, count, &rounded)) return rounded;
   char text[TFCKPT_NUMBER_TEXT_SIZE];
   snprintf(text, sizeof text, "%.*e", count - 1, magnitude);
   const char *exponent = strrchr(text, 'e');
-  decimal rounded = {0, (int)strtol(exponent + 1, NULL, 10) - (count - 1)};
+  rounded = (decimal){0, (int)strtol(exponent + 1, NULL, 10) - (count - 1)};
   for (const char *at = text; at < exponent; at++)
     if (*at >= '0' && *at <= '9') rounded.digits = rounded.digits * 10 + (uint64_t)(*at - '0');
   return rounded;
 }
 
-static bool reads_back(decimal number, tfckpt_dtype dtype, double magnitude) {
+/* As a double, or as a float if `single`. */
+static double value_of(decimal number, bool single) {
+  const uint64_t beyond_float = (1 << (DBL_MANT_DIG - FLT_MANT_DIG)) - 1;
+  double value =
+      number.digits >> DBL_MANT_DIG ? NAN : scale_by((double)number.digits, number.scale);
+  /* Rounding twice can go wrong only by way of the point half-way between two floats. */
+  bool half_way = (tfckpt_load64(&value) & beyond_float) == beyond_float / 2 + 1;
+  if (!isnan(value) && !(single && half_way)) return single ? (float)value : value;
   char text[TFCKPT_NUMBER_TEXT_SIZE];
   put_signed(stpcpy(put_unsigned(text, number.digits), "e"), number.scale);
-  double value = dtype == TFCKPT_FLOAT32 ? strtof(text, NULL) : strtod(text, NULL);
+  return single ? strtof(text, NULL) : strtod(text, NULL);
+}
+
+static bool reads_back(decimal number, tfckpt_dtype dtype, double magnitude) {
+  double value = value_of(number, dtype == TFCKPT_FLOAT32);
   if (tfckpt_dtype_size(dtype) == sizeof(uint16_t)) {
     uint16_t narrow;
     tfckpt_cast(TFCKPT_FLOAT64, &value, dtype, &narrow, 1, false, NULL);
