@@ -26,6 +26,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-con
                     $<$<BOOL:${TFCKPT_WERROR}>:-Werror>)
 # gcc suspects every array of `rank` elements when rank may be 0; clang-tidy checks this properly.
 add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+# This picks no newer instructions. It stops gcc from zeroing small structs with the slow `rep stos`.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-mtune=skylake>)
+endif()
 if(TFCKPT_SANITIZE)
   add_compile_options(-fsanitize=${TFCKPT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -41,6 +45,7 @@ endif()
 add_library(tfckpt_objects OBJECT ${sources})
 target_include_directories(tfckpt_objects PRIVATE include src)
 target_link_libraries(tfckpt_objects PRIVATE ${TFCKPT_DEPENDENCIES})
+target_compile_options(tfckpt_objects PRIVATE -fno-semantic-interposition)
 
 foreach(kind IN ITEMS shared static)
   string(TOUPPER ${kind} library_type)
@@ -53,6 +58,7 @@ foreach(kind IN ITEMS shared static)
 endforeach()
 set_target_properties(tfckpt_shared PROPERTIES EXPORT_NAME tfckpt VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_options(tfckpt_shared PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(tfckpt_static PROPERTIES EXPORT_NAME static)
 add_library(tfckpt::tfckpt ALIAS tfckpt_shared)
 add_library(tfckpt::static ALIAS tfckpt_static)

@@ -178,7 +178,11 @@ static PyObject *names(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *dtype_of(const tfckpt_tensor *tensor) {
-  return PyUnicode_InternFromString(tfckpt_dtype_describe(tensor->dtype)->name);
+  static PyObject *known[TFCKPT_FLOAT4_E2M1FN + 1];
+  const char *name = tfckpt_dtype_describe(tensor->dtype)->name;
+  if (tensor->dtype > TFCKPT_FLOAT4_E2M1FN) return PyUnicode_InternFromString(name);
+  if (!known[tensor->dtype]) known[tensor->dtype] = PyUnicode_InternFromString(name);
+  return Py_XNewRef(known[tensor->dtype]);
 }
 
 static PyObject *dtypes(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -236,8 +240,7 @@ static const tfckpt_tensor *parse_tensor(PyObject *args) {
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) {
   const tfckpt_tensor *tensor = parse_tensor(args);
   if (!tensor) return NULL;
-  return Py_BuildValue("sNKNN", tfckpt_dtype_describe(tensor->dtype)->name,
-                       tfckpt_py_from_shape(tensor->rank, tensor->shape),
+  return Py_BuildValue("NNKNN", dtype_of(tensor), tfckpt_py_from_shape(tensor->rank, tensor->shape),
                        (unsigned long long)tensor->bytes, PyBool_FromLong(tensor->complete),
                        PyBool_FromLong(tensor->ids != NULL));
 }

@@ -98,18 +98,23 @@ static tfckpt_status view_span(tfckpt_cursor *cursor, const tfckpt_extent *held,
   return TFCKPT_OK;
 }
 
+static tfckpt_status read_run(tfckpt_cursor *cursor, uint64_t first, uint64_t count, size_t size,
+                              void *out, tfckpt_error *err) {
+  const tfckpt_piece *piece = cursor->piece;
+  return piece->decoder
+             ? piece->decoder->decode(cursor, first, count, out, err)
+             : tfckpt_cursor_read(cursor, piece->offset + first * size, count * size, out, err);
+}
+
 static tfckpt_status fetch_tile(tfckpt_cursor *cursor, const tfckpt_extent *held,
                                 const tfckpt_extent *part, size_t size,
                                 const tfckpt_request *request, tfckpt_error *err) {
-  const tfckpt_piece *piece = cursor->piece;
   size_t rank = cursor->tensor->rank;
   tfckpt_placement from = tfckpt_box_place(rank, held, part);
   tfckpt_placement to = tfckpt_box_place(rank, request->box, part);
   char *out = (char *)request->data + to.first * size;
   if (from.span == from.elements && to.span == to.elements)
-    return piece->decoder ? piece->decoder->decode(cursor, from.first, from.elements, out, err)
-                          : tfckpt_cursor_read(cursor, piece->offset + from.first * size,
-                                               from.elements * size, out, err);
+    return read_run(cursor, from.first, from.elements, size, out, err);
 
   const uint8_t *span;
   int64_t from_strides[TFCKPT_MAX_RANK], to_strides[TFCKPT_MAX_RANK];
@@ -125,6 +130,9 @@ tfckpt_status tfckpt_cursor_fetch(tfckpt_cursor *cursor, const tfckpt_extent *he
   size_t rank = cursor->tensor->rank, size = tfckpt_dtype_size(cursor->tensor->dtype);
   tfckpt_extent wanted[TFCKPT_MAX_RANK], part[TFCKPT_MAX_RANK];
   int64_t tile[TFCKPT_MAX_RANK];
+  if (!cursor->tensor->sliced && request->elements == cursor->elements && cursor->window.data)
+    return read_run(cursor, 0, cursor->elements, size, request->data,
+                    err); /* a small tensor, whole */
   if (!tfckpt_slice_intersect(rank, held, request->box, wanted)) return TFCKPT_OK;
   choose_tile(cursor, held, wanted, size, tile);
   tfckpt_arena_mark mark = tfckpt_arena_here(&cursor->lane->scratch);
