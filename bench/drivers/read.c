@@ -57,7 +57,7 @@ static void variable(char **operands) {
   while (bench_start()) {
     tfckpt_extent box[TFCKPT_MAX_RANK];
     tfckpt_array array;
-    tfckpt_source *source = bench_open(operands[0], PLAINLY);
+    tfckpt_source *source = bench_open(operands[0], (tfckpt_open_options){.only_for = operands[1]});
     bench_check(tfckpt_read_variable(source, operands[1], NULL, box, &array, &bench_error));
     tfckpt_tensor tensor = *array.tensor;
     tfckpt_close(source);

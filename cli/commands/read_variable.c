@@ -5,7 +5,9 @@ static tfckpt_status read_variable(cli_call *call, tfckpt_error *err) {
   cli_excerpt excerpt = {.run = &call->run, .whole_strings = true};
   tfckpt_extent box[TFCKPT_MAX_RANK];
   const char *spec = call->operand_count > 2 ? call->operands[2] : NULL;
-  CLI_TRY(cli_open(call, call->operands[0], &excerpt.source, err));
+  tfckpt_open_options options = cli_open_options(call);
+  options.only_for = spec ? NULL : call->operands[1];
+  CLI_TRY(cli_open_with(call, call->operands[0], &options, &excerpt.source, err));
   CLI_TRY(tfckpt_find_variable(excerpt.source, call->operands[1], spec, &excerpt.tensor, box, err));
   for (size_t i = 0; i < excerpt.tensor->rank; i++)
     excerpt.axes[i] = (cli_axis){box[i].start, box[i].length, NULL, box[i].length};

@@ -34,6 +34,9 @@ typedef struct tfckpt_open_options {
   bool salvage;
   const struct tfckpt_storage *storage; /* the caller's own storage, in place of files and URLs */
   const tfckpt_run *run;
+  /* The name of the one tensor that will be read, with or without a final ":0". The catalogue may
+   * then list it alone, which spares the parsing of a large index. */
+  const char *only_for;
   void *reserved[4];
 } tfckpt_open_options;
 

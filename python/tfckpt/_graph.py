@@ -183,5 +183,6 @@ def read_variable(
     `spec` is the saver's shape-and-slice spec, such as "4 1 0,2:0,1", or empty for a whole tensor.
     """
     call = new_call()
-    source = as_source(checkpoint, call, open_options(verify, filesystem=filesystem))
+    options = open_options(verify, filesystem=filesystem, only_for=None if spec else name)
+    source = as_source(checkpoint, call, options)
     return native.read_variable(call, source, name, spec)

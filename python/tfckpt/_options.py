@@ -22,7 +22,7 @@ Pattern: TypeAlias = str | re.Pattern[str]
 Patterns: TypeAlias = Pattern | Iterable[Pattern] | None
 Names: TypeAlias = str | Iterable[str] | None
 
-OpenOptions: TypeAlias = tuple[bool, bool, bool, FileSystem]
+OpenOptions: TypeAlias = tuple[bool, bool, bool, bytes | None, FileSystem]
 NativeWriteOptions: TypeAlias = tuple[
     str | None, bool, bool, bool, int, str | None, str | None, str | None
 ]
@@ -66,9 +66,14 @@ def new_call(threads: int | None = None, progress: Progress | None = None) -> Ca
 
 
 def open_options(
-    verify: bool = True, mmap: bool = False, salvage: bool = False, filesystem: FileSystem = None
+    verify: bool = True,
+    mmap: bool = False,
+    salvage: bool = False,
+    filesystem: FileSystem = None,
+    only_for: str | None = None,
 ) -> OpenOptions:
-    return (verify, mmap, salvage, filesystem)
+    name = only_for.encode(errors="surrogateescape") if isinstance(only_for, str) else None
+    return (verify, mmap, salvage, name, filesystem)
 
 
 def part_text(part: Part) -> str | None:

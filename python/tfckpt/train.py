@@ -15,7 +15,7 @@ from ._checkpoint import AnySource, as_source
 from ._dtypes import numpy_dtype, spell_dtype
 from ._errors import CorruptError, Error, NotFoundError, note
 from ._native import reading, slices, sources
-from ._options import FileSystem, Path, new_call, open_options
+from ._options import FileSystem, OpenOptions, Path, new_call, open_options
 
 if TYPE_CHECKING:
     from ._native import Source
@@ -114,17 +114,21 @@ def _path_if_bytes(src: AnySource) -> AnySource:
     return os.fsdecode(src) if isinstance(src, bytes) and b"\0" not in src else src
 
 
-def load_checkpoint(
-    ckpt_dir_or_file: AnySource, *, filesystem: FileSystem = None
-) -> CheckpointReader:
-    """A reader for a checkpoint, or for the latest one in a folder."""
+def _reader(ckpt_dir_or_file: AnySource, options: OpenOptions) -> CheckpointReader:
     src = _path_if_bytes(ckpt_dir_or_file)
     try:
-        return CheckpointReader(as_source(src, new_call(), open_options(filesystem=filesystem)))
+        return CheckpointReader(as_source(src, new_call(), options))
     except NotFoundError as error:
         if isinstance(src, str | os.PathLike) and os.path.isdir(src):
             raise EmptyFolderError(*error.args) from None
         raise
+
+
+def load_checkpoint(
+    ckpt_dir_or_file: AnySource, *, filesystem: FileSystem = None
+) -> CheckpointReader:
+    """A reader for a checkpoint, or for the latest one in a folder."""
+    return _reader(ckpt_dir_or_file, open_options(filesystem=filesystem))
 
 
 NewCheckpointReader = load_checkpoint  # its name in TensorFlow 1
@@ -140,7 +144,7 @@ def list_variables(
 
 def load_variable(ckpt_dir_or_file: AnySource, name: str, *, filesystem: FileSystem = None) -> Any:
     """The values of one tensor. A final ":0" of the name is ignored."""
-    reader = load_checkpoint(ckpt_dir_or_file, filesystem=filesystem)
+    reader = _reader(ckpt_dir_or_file, open_options(filesystem=filesystem, only_for=name))
     return reader.get_tensor(name.removesuffix(":0"))
 
 

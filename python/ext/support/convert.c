@@ -92,10 +92,18 @@ int tfckpt_py_to_dtype(PyObject *name, void *dtype) {
 
 bool tfckpt_py_open_options(tfckpt_py_call *call, PyObject *options, tfckpt_open_options *out) {
   int verify, map, salvage;
+  const char *only_for;
+  Py_ssize_t only_for_size;
   PyObject *filesystem;
-  if (!PyArg_ParseTuple(options, "pppO", &verify, &map, &salvage, &filesystem)) return false;
-  *out = (tfckpt_open_options){
-      .no_verify = !verify, .map = map, .salvage = salvage, .run = &call->run};
+  if (!PyArg_ParseTuple(options, "pppz#O", &verify, &map, &salvage, &only_for, &only_for_size,
+                        &filesystem))
+    return false;
+  if (only_for && strlen(only_for) != (size_t)only_for_size) only_for = NULL; /* it holds a NUL */
+  *out = (tfckpt_open_options){.no_verify = !verify,
+                               .map = map,
+                               .salvage = salvage,
+                               .run = &call->run,
+                               .only_for = only_for};
   return filesystem == Py_None || (out->storage = tfckpt_py_storage(call, filesystem));
 }
 

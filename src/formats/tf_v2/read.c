@@ -1,5 +1,5 @@
 /* From an index to a catalogue. */
-#include "codec/table.h"
+#include "codec/table_seek.h"
 #include "codec/tensor_proto.h"
 #include "formats/table_open.h"
 #include "formats/tf_v2/tf_v2.h"
@@ -39,7 +39,7 @@ static tfckpt_status parse_entry(tfckpt_bytes message, entry *out, tfckpt_error 
   for (tfckpt_field field; tfckpt_wire_next(&wire, &field);) {
     switch (field.tag) {
       case TFCKPT_TAG(1, VARINT): out->dtype = tfckpt_dtype_from_wire(field.value); break;
-      case TFCKPT_TAG(2, BYTES): out->shape = field.bytes; break;
+      case TFCKPT_TAG(2, BYTES): out->shape = tfckpt_span(field.bytes.data, field.value); break;
       case TFCKPT_TAG(3, VARINT): out->shard = field.value; break;
       case TFCKPT_TAG(4, VARINT): out->offset = field.value; break;
       case TFCKPT_TAG(5, VARINT): out->size = field.value; break;
@@ -273,7 +273,37 @@ static tfckpt_status read_index(reader *r, tfckpt_file *index, tfckpt_error *err
   }
   if (!r->stored->shards.count && !r->stored->source.damage.count)
     return tfckpt_fail(err, TFCKPT_CORRUPT, "it has no header");
-  TFCKPT_TRY(add_early_tensors(r, err));
+  return add_early_tensors(r, err);
+}
+
+/* Finds the header and the entry of the one tensor wanted. If that is absent or in slices, or there
+ * is any fault, reading the whole index deals with it. */
+static bool seek_only_entry(const reader *r, tfckpt_file *index, tfckpt_bytes *header,
+                            tfckpt_bytes *name, tfckpt_bytes *value) {
+  const tfckpt_open_options *options = &r->opening->options;
+  tfckpt_arena *arena = &r->opening->arena;
+  const tfckpt_source *source = &r->stored->source;
+  if (!options->only_for || options->salvage || index->size > MAX_INDEX_SIZE ||
+      (source->distant && index->size <= tfckpt_chunk_bytes(source)))
+    return false;
+  *name = tfckpt_text(options->only_for);
+  if (tfckpt_ends_with(*name, ":0")) name->size -= strlen(":0");
+  tfckpt_table table;
+  entry parsed;
+  return name->size && !tfckpt_table_open(index, arena, &table, NULL) &&
+         !tfckpt_table_seek(&table, index, *name, arena, value, NULL) && value->data &&
+         !parse_entry(*value, &parsed, NULL) && !parsed.sliced &&
+         !tfckpt_table_seek(&table, index, tfckpt_text(""), arena, header, NULL) && header->data;
+}
+
+static tfckpt_status read_catalogue(reader *r, tfckpt_file *index, tfckpt_error *err) {
+  tfckpt_bytes header, name, value;
+  if (seek_only_entry(r, index, &header, &name, &value)) {
+    TFCKPT_TRY(read_header(r, header, err));
+    TFCKPT_TRY(add_tensor(r, name, value, err));
+  } else {
+    TFCKPT_TRY(read_index(r, index, err));
+  }
   return tfckpt_blame_file(tfckpt_source_finish(&r->stored->source, err), err);
 }
 
@@ -315,7 +345,7 @@ tfckpt_status tfckpt_tf_v2_open(tfckpt_opening *opening, tfckpt_file *index,
   TFCKPT_TRY(prefix ? tfckpt_stored_new(TFCKPT_FORMAT_TF_V2, prefix, opening->store, &r.stored, err)
                     : tfckpt_no_memory(err));
   r.stored->source.checksummed = !opening->options.no_verify;
-  tfckpt_status st = read_index(&r, index, err);
+  tfckpt_status st = read_catalogue(&r, index, err);
   if (!st) st = attach_memory(r.stored, shards, shard_count, err);
   if (!st && !r.stored->source.distant) open_shards(r.stored, opening->options.run);
   free(r.early.items);
