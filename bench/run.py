@@ -15,6 +15,7 @@ from pathlib import Path
 
 import disk
 import harness
+import memory
 import report
 import sweep
 from sides import COMMAND
@@ -73,9 +74,15 @@ def measure(key, arguments):
     if arguments.only:
         contest.ours = {way: side for way, side in contest.ours.items() if way == arguments.only}
     files, cold = disk.files_in(*inputs.used), row.cold or arguments.cold
+    reserve = memory.Reserve(disk.size_of(files))
+
+    def before_run():
+        disk.evict(files if cold else ())
+        reserve.refresh()
+
     began = time.perf_counter()
     disk.warm(() if cold else files)
-    result = contest.measure(lambda: disk.evict(files if cold else ()))
+    result = contest.measure(before_run)
     return {"title": row.title, "cell": row.cell, "took": time.perf_counter() - began, **result}
 
 
