@@ -1,5 +1,7 @@
 #include "tensor/box_tree.h"
 
+#include "base/system.h"
+
 #define NONE UINT32_MAX
 
 typedef struct node {
@@ -23,6 +25,13 @@ const tfckpt_extent *tfckpt_box_tree_box(const tfckpt_box_tree *tree, uint32_t i
 
 static uint32_t size_of(const tfckpt_box_tree *tree, uint32_t index) {
   return index == NONE ? 0 : node_at(tree, index)->size;
+}
+
+TFCKPT_INLINE void prefetch(const tfckpt_box_tree *tree, uint32_t index) {
+  if (index == NONE) return;
+  const int64_t *words = (const int64_t *)node_at(tree, index);
+  __builtin_prefetch(words);
+  __builtin_prefetch(words + node_words(tree) - 1);
 }
 
 static int64_t end_of(tfckpt_extent extent) {
@@ -140,7 +149,8 @@ static uint32_t find_one(const tfckpt_box_tree *tree, uint32_t index, const tfck
     at = node_at(tree, index);
     if (!touch(tree->rank, at->extents + tree->rank, box)) break;
     /* Both children will be looked at, and in a large tree each is a cache miss. */
-    if (at->child[1] != NONE) __builtin_prefetch(node_at(tree, at->child[1])->extents + tree->rank);
+    prefetch(tree, at->child[0]);
+    prefetch(tree, at->child[1]);
     uint32_t found =
         touch(tree->rank, at->extents, box) ? index : find_one(tree, at->child[0], box);
     if (found != NONE) return found;
@@ -187,6 +197,19 @@ static tfckpt_status check_apart(const tfckpt_box_tree *tree, uint32_t a, uint32
 
 /* NOLINTEND(misc-no-recursion) */
 
+/* A search leaps about, so a large tree is far quicker in huge pages, which a vector gets only when
+ * it is made afresh. */
+static bool reserve(tfckpt_box_tree *tree, size_t words) {
+  if (words <= tree->words.capacity - tree->words.count) return true;
+  __typeof__(tree->words) grown = {0};
+  if (!TFCKPT_RESERVE(&grown, 2 * tree->words.count + words)) return false;
+  if ((grown.count = tree->words.count))
+    memcpy(grown.items, tree->words.items, grown.count * sizeof *grown.items);
+  free(tree->words.items);
+  tree->words = grown;
+  return true;
+}
+
 tfckpt_status tfckpt_box_tree_append(tfckpt_box_tree *tree, const tfckpt_extent *slice,
                                      tfckpt_error *err) {
   if (tree->count == NONE) return tfckpt_fail(err, TFCKPT_LIMIT, "more than 2^32 slices");
@@ -225,8 +248,7 @@ tfckpt_status tfckpt_box_tree_admit(const tfckpt_box_tree *tree, const tfckpt_ex
 tfckpt_status tfckpt_box_tree_insert(tfckpt_box_tree *tree, const tfckpt_extent *slice,
                                      tfckpt_error *err) {
   /* Room to rebuild in is taken first, after the nodes, so that nothing can fail midway. */
-  if (!TFCKPT_RESERVE(&tree->words, node_words(tree) + tree->count / 2 + 1))
-    return tfckpt_no_memory(err);
+  if (!reserve(tree, node_words(tree) + tree->count / 2 + 1)) return tfckpt_no_memory(err);
   uint32_t leaf = tree->count;
   TFCKPT_TRY(tfckpt_box_tree_append(tree, slice, err));
   if (!leaf) return TFCKPT_OK;
