@@ -30,7 +30,7 @@ endfunction()
 run_workloads(test_threads pthread_create)
 run_workloads(test_allocations malloc calloc realloc aligned_alloc strdup strndup mmap munmap fsync
               pthread_create tfckpt_arena_alloc tfckpt_arena_zeroed tfckpt_arena_copy
-              tfckpt_arena_string tfckpt_arena_printf)
+              tfckpt_arena_string tfckpt_arena_printf tfckpt_arena_join)
 if(IS_DIRECTORY /dev/shm) # it makes and removes thousands of small files
   set_tests_properties(test_allocations PROPERTIES ENVIRONMENT TMPDIR=/dev/shm)
 endif()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
+from . import _native
 from ._arrays import int64_array, to_numpy
 from ._dtypes import Array, as_dtype, numpy_dtype
 from ._errors import InvalidArgumentError, OutOfRangeError, WrongTypeError
@@ -240,7 +241,8 @@ class Checkpoint(Mapping[str, Tensor]):
         return source
 
     def _begin(self) -> tuple[Call, Source]:
-        return new_call(self._threads, self._progress), self._open_source()
+        # The threads and the callback were checked on opening.
+        return _native.new_call(self._threads or 0, self._progress), self._open_source()
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -119,6 +119,14 @@ char *tfckpt_arena_printf(tfckpt_arena *arena, const char *format, ...) {
   return text;
 }
 
+char *tfckpt_arena_join(tfckpt_arena *arena, const char *const *texts) {
+  size_t size = 1;
+  for (const char *const *text = texts; *text; text++) size += strlen(*text);
+  char *joined = take(arena, size, 1);
+  for (char *end = joined; joined && *texts; texts++) end = stpcpy(end, *texts);
+  return joined;
+}
+
 void tfckpt_arena_rewind(tfckpt_arena *arena, tfckpt_arena_mark mark) {
   while (arena->block != mark.block) {
     block *last = arena->block;

@@ -19,6 +19,10 @@ void *tfckpt_arena_copy(tfckpt_arena *arena, const void *items, size_t count, si
 char *tfckpt_arena_string(tfckpt_arena *arena, tfckpt_bytes bytes); /* adds a NUL */
 TFCKPT_PRINTF(2, 3) char *tfckpt_arena_printf(tfckpt_arena *arena, const char *format, ...);
 
+/* The texts end to end, without the cost of printf. */
+#define TFCKPT_JOIN(arena, ...) tfckpt_arena_join(arena, (const char *const[]){__VA_ARGS__, NULL})
+char *tfckpt_arena_join(tfckpt_arena *arena, const char *const *texts);
+
 /* `count` zeroed items. */
 #define TFCKPT_NEW(arena, type, count) ((type *)tfckpt_arena_zeroed(arena, count, sizeof(type)))
 

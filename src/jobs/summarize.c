@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
+#include "base/printer.h"
 #include "base/vector.h"
 #include "codec/wire.h"
 #include "tensor/box.h"
@@ -11,18 +12,7 @@
 
 /* ---- One element ---- */
 
-/* Keeps what fits of the text that it is given, and counts it all. */
-typedef struct printer {
-  char *out;
-  size_t room, length;
-} printer;
-
-static void print(printer *p, const char *text) {
-  for (; *text; text++, p->length++)
-    if (p->length < p->room) p->out[p->length] = *text;
-}
-
-static void print_escaped(printer *p, tfckpt_bytes string) {
+static void print_escaped(tfckpt_printer *p, tfckpt_bytes string) {
   static const char special[] = "\n\r\t\"'\\", letters[] = "nrt\"'\\";
   for (size_t i = 0; i < string.size; i++) {
     unsigned char byte = (unsigned char)string.data[i];
@@ -32,7 +22,7 @@ static void print_escaped(printer *p, tfckpt_bytes string) {
       snprintf(text, sizeof text, "\\%c", letters[found - special]);
     else if (byte < ' ' || byte == 0x7f)
       snprintf(text, sizeof text, "\\%03o", byte);
-    print(p, text);
+    tfckpt_print(p, text);
   }
 }
 
@@ -46,27 +36,26 @@ static tfckpt_bytes variant_type(tfckpt_bytes variant) {
   return colon ? tfckpt_span(colon + 1, (size_t)(name.data + name.size - colon - 1)) : name;
 }
 
-static void print_element(printer *p, tfckpt_dtype dtype, const void *element,
+static void print_element(tfckpt_printer *p, tfckpt_dtype dtype, const void *element,
                           tfckpt_notation notation) {
   char number[TFCKPT_NUMBER_TEXT_SIZE] = "?";
   if (dtype == TFCKPT_STRING) {
     print_escaped(p, *(const tfckpt_bytes *)element);
   } else if (dtype == TFCKPT_VARIANT) {
-    print(p, "<");
+    tfckpt_print(p, "<");
     print_escaped(p, variant_type(*(const tfckpt_bytes *)element));
-    print(p, ">");
+    tfckpt_print(p, ">");
   } else {
     if (tfckpt_dtype_describe(dtype)->kind != TFCKPT_KIND_UNREADABLE)
       tfckpt_number_text(dtype, element, notation, number);
-    print(p, number);
+    tfckpt_print(p, number);
   }
 }
 
 size_t tfckpt_element_print(tfckpt_dtype dtype, const void *element, char *out, size_t size) {
-  printer p = {out, size, 0};
+  tfckpt_printer p = {out, size, 0};
   print_element(&p, dtype, element, TFCKPT_SHORTEST);
-  if (size) out[TFCKPT_MIN(p.length, size - 1)] = '\0';
-  return p.length;
+  return tfckpt_printer_end(&p);
 }
 
 /* ---- One tensor ---- */
@@ -90,12 +79,12 @@ static void append(tfckpt_buffer *out, const char *text, size_t times) {
 static void append_element(tfckpt_buffer *out, tfckpt_dtype dtype, const void *element) {
   size_t room = TFCKPT_NUMBER_TEXT_SIZE;
   if (tfckpt_dtype_is_bytes(dtype)) room += 4 * ((const tfckpt_bytes *)element)->size;
-  printer p = {tfckpt_buffer_room(out, room), room, 0};
+  tfckpt_printer p = {tfckpt_buffer_room(out, room), room, 0};
   if (!p.out) return;
   if (tensorflow_prints(dtype))
     print_element(&p, dtype, element, TFCKPT_TENSORFLOW);
   else
-    print(&p, "?");
+    tfckpt_print(&p, "?");
   out->size += p.length;
 }
 

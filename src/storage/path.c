@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/printer.h"
+
 /* Takes `before` and five to nine digits off the end of `name`. */
 static bool take_number(tfckpt_bytes *name, const char *before, uint32_t *number) {
   uint32_t digits = 0, scale = 1;
@@ -13,6 +15,13 @@ static bool take_number(tfckpt_bytes *name, const char *before, uint32_t *number
   if (digits < 5 || !tfckpt_ends_with(*name, before)) return false;
   name->size -= strlen(before);
   return true;
+}
+
+char *tfckpt_shard_path(tfckpt_arena *arena, const char *stem, const char *suffix, uint32_t index,
+                        uint32_t count) {
+  tfckpt_digits first, second;
+  return TFCKPT_JOIN(arena, stem, suffix, "-", tfckpt_unsigned_text(index, 5, &first), "-of-",
+                     tfckpt_unsigned_text(count, 5, &second));
 }
 
 bool tfckpt_shard_name_parse(tfckpt_bytes name, tfckpt_shard_name *out) {

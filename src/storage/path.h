@@ -19,7 +19,7 @@ static inline char *tfckpt_path_folder(tfckpt_arena *arena, const char *path) {
 static inline char *tfckpt_path_join(tfckpt_arena *arena, const char *folder, const char *name) {
   if (!strcmp(folder, ".")) folder = "";
   bool bare = !*folder || tfckpt_ends_with(tfckpt_text(folder), "/");
-  return tfckpt_arena_printf(arena, "%s%s%s", folder, bare ? "" : "/", name);
+  return TFCKPT_JOIN(arena, folder, bare ? "" : "/", name);
 }
 
 static inline bool tfckpt_path_is_url(const char *path) {
@@ -36,6 +36,10 @@ typedef struct tfckpt_shard_name {
 #define TFCKPT_SHARD_FORMAT "-%05" PRIu32 "-of-%05" PRIu32
 
 #define TFCKPT_MAX_SHARDS 99999
+
+/* `stem` and `suffix`, then TFCKPT_SHARD_FORMAT. */
+char *tfckpt_shard_path(tfckpt_arena *arena, const char *stem, const char *suffix, uint32_t index,
+                        uint32_t count);
 
 bool tfckpt_shard_name_parse(tfckpt_bytes name, tfckpt_shard_name *out);
 

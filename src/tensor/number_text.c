@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
+#include "base/printer.h"
 #include "tensor/cast.h"
 
 /* The number `digits` * 10^`scale`. */
@@ -17,15 +18,11 @@ typedef struct decimal {
 } decimal;
 
 static char *put_unsigned(char *out, uint64_t value) {
-  char text[24] = {0}, *first = text + sizeof text - 1;
-  do *--first = (char)('0' + value % 10);
-  while (value /= 10);
-  return stpcpy(out, first);
+  return stpcpy(out, TFCKPT_UNSIGNED_TEXT(value));
 }
 
 static char *put_signed(char *out, int64_t value) {
-  if (value < 0) *out++ = '-';
-  return put_unsigned(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
+  return stpcpy(out, TFCKPT_SIGNED_TEXT(value));
 }
 
 /* The powers of ten that a double holds exactly. Scaling by one of them rounds only once, which as

@@ -24,7 +24,7 @@ bool tfckpt_tf_v2_data_name(const char *name, tfckpt_shard_name *out);
 
 static inline char *tfckpt_tf_v2_data_path(tfckpt_arena *arena, const char *prefix, uint32_t shard,
                                            uint32_t count) {
-  return tfckpt_arena_printf(arena, "%s.data" TFCKPT_SHARD_FORMAT, prefix, shard, count);
+  return tfckpt_shard_path(arena, prefix, ".data", shard, count);
 }
 
 /* ---- Reading (read.c, strings.c) ---- */

@@ -44,6 +44,7 @@ FALLIBLE(void *, tfckpt_arena_zeroed, (tfckpt_arena *a, size_t n, size_t size), 
 FALLIBLE(void *, tfckpt_arena_copy, (tfckpt_arena *a, const void *items, size_t n, size_t size),
          (a, items, n, size), NULL)
 FALLIBLE(char *, tfckpt_arena_string, (tfckpt_arena *a, tfckpt_bytes bytes), (a, bytes), NULL)
+FALLIBLE(char *, tfckpt_arena_join, (tfckpt_arena *a, const char *const *texts), (a, texts), NULL)
 /* clang-format on */
 
 WRAP(char *, tfckpt_arena_printf, (tfckpt_arena * arena, const char *format, ...)) {

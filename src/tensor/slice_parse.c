@@ -1,4 +1,4 @@
-/* The text forms of slices and shapes. */
+/* Slices and specs from text, in TensorFlow's form and NumPy's. */
 #include <stdlib.h>
 
 #include "tensor/box.h"
@@ -161,65 +161,4 @@ tfckpt_status tfckpt_spec_parse(const char *text, size_t *rank, int64_t *shape,
   *rank = 0;
   tfckpt_status st = *text ? parse_spec(text, rank, shape, slice, err) : TFCKPT_OK;
   return tfckpt_context(err, st, "shape-and-slice spec '%s'", text);
-}
-
-/* Text that is cut to fit, as snprintf cuts it. Listings print millions, so stdio is too slow. */
-typedef struct printer {
-  char *out;
-  size_t size, length;
-} printer;
-
-static void print(printer *p, const char *text) {
-  for (; *text; text++, p->length++)
-    if (p->length + 1 < p->size) p->out[p->length] = *text;
-  if (p->size) p->out[TFCKPT_MIN(p->length, p->size - 1)] = '\0';
-}
-
-static void print_number(printer *p, const char *before, int64_t number) {
-  char digits[24] = {0}, *first = digits + sizeof digits - 1;
-  uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-  do *--first = (char)('0' + rest % 10);
-  while (rest /= 10);
-  if (number < 0) *--first = '-';
-  print(p, before);
-  print(p, first);
-}
-
-size_t tfckpt_spec_print(size_t rank, const int64_t *shape, const tfckpt_extent *slice, char *out,
-                         size_t size) {
-  printer p = {out, size, 0};
-  print(&p, "");
-  for (size_t i = 0; shape && i < rank; i++) print_number(&p, i ? " " : "", shape[i]);
-  for (size_t i = 0; i < rank; i++) {
-    print(&p, i ? ":" : shape ? " " : "");
-    if (!slice || (slice[i].length == TFCKPT_WHOLE && !slice[i].start)) {
-      print(&p, "-");
-    } else {
-      print_number(&p, "", slice[i].start);
-      print_number(&p, ",", slice[i].length);
-    }
-  }
-  return p.length;
-}
-
-size_t tfckpt_slice_print(size_t rank, const tfckpt_extent *slice, char *out, size_t size) {
-  return tfckpt_spec_print(rank, NULL, slice, out, size);
-}
-
-size_t tfckpt_shape_print(size_t rank, const int64_t *shape, char *out, size_t size) {
-  printer p = {out, size, 0};
-  print(&p, "[");
-  for (size_t i = 0; i < rank; i++) print_number(&p, i ? ", " : "", shape[i]);
-  print(&p, "]");
-  return p.length;
-}
-
-const char *tfckpt_shape_text(size_t rank, const int64_t *shape, tfckpt_short_text *out) {
-  tfckpt_shape_print(rank, shape, out->text, sizeof out->text);
-  return out->text;
-}
-
-const char *tfckpt_slice_text(size_t rank, const tfckpt_extent *slice, tfckpt_short_text *out) {
-  tfckpt_slice_print(rank, slice, out->text, sizeof out->text);
-  return out->text;
 }
