@@ -152,8 +152,8 @@ static tfckpt_status join(tfckpt_source *source, tfckpt_entry *entries, size_t c
  * that each slice gives a worthwhile read. */
 static const int64_t *tile_for_columns(tfckpt_source *source, const tfckpt_tensor *tensor) {
   const uint64_t least_read = 2 * TFCKPT_KIB, fair_read = 16 * TFCKPT_KIB,
-                 good_read = 128 * TFCKPT_KIB;
-  const uint64_t cached = TFCKPT_MIB, most = 8 * TFCKPT_MIB;
+                 good_read = 256 * TFCKPT_KIB;
+  const uint64_t cached = 2 * TFCKPT_MIB, most = 8 * TFCKPT_MIB;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   size_t rank = tensor->rank, size = tfckpt_dtype_size(tensor->dtype);
   if (rank < 2 || !size || !tfckpt_box_of(rank, tensor->shape, tensor->slices[0].extents, box))

@@ -9,6 +9,7 @@
 #define RUN_BYTES (8 * TFCKPT_MIB)
 /* For the runs of all threads, unless one report is more. */
 #define MEMORY_BUDGET (48 * TFCKPT_MIB)
+#define OPENING_WEIGHT (128 * TFCKPT_KIB) /* what opening a report costs, as if in bytes */
 enum { LONGEST_RUN = 64, VOTERS = 15 };
 
 typedef struct gathering {
@@ -197,7 +198,8 @@ static tfckpt_status gather(gathering *job, size_t next, size_t end, tfckpt_erro
 
   const char *path = job->reports[next].report.path;
   bool distant = job->options.open.storage || (path && tfckpt_path_is_url(path));
-  unsigned allowed = tfckpt_pass_threads(&job->pass, distant);
+  bool slight = !distant && (end - next) * (job->typical_bytes + OPENING_WEIGHT) < TFCKPT_MIB;
+  unsigned allowed = slight ? 1 : tfckpt_pass_threads(&job->pass, distant);
   uint64_t affordable = MEMORY_BUDGET / TFCKPT_MAX(job->typical_bytes, TFCKPT_MIB);
   unsigned threads = (unsigned)TFCKPT_MAX(1, TFCKPT_MIN(affordable, allowed));
   job->inner.threads = allowed / threads;
