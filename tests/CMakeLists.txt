@@ -19,6 +19,8 @@ foreach(source IN LISTS tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_link_options(test_flusher PRIVATE LINKER:--wrap=fdatasync)
+
 # Those in c/whole/ run every job, and stand between the library and some functions that it calls.
 add_library(test_workloads STATIC c/whole/inputs.c c/whole/workloads.c)
 target_link_libraries(test_workloads PUBLIC test_support)
