@@ -2,7 +2,7 @@
  */
 #include "fuzz.h"
 
-enum { IN_MEMORY = 1, SALVAGE = 2, NO_VERIFY = 4 };
+enum { IN_MEMORY = 1, SALVAGE = 2, NO_VERIFY = 4, ONLY_ONE = 8, SLICED_ONE = 16 };
 
 static const fuzz_file *find_file(const fuzz_input *input, const char *path) {
   for (size_t i = 0; i < input->file_count; i++)
@@ -77,6 +77,8 @@ bool input_parse(tfckpt_bytes bytes, fuzz_input *out) {
                .storage = &out->storage,
                .run = &RUN},
       .storage = {.size = size_of, .read = read_range, .list = list_folder, .user = out}};
+  /* These are the names in the seeds of bundles. */
+  if (switches & ONLY_ONE) out->open.only_for = switches & SLICED_ONE ? "t" : "u";
   while (rest.size && out->file_count < MAX_FILES) {
     fuzz_file *file = &out->files[out->file_count++];
     file->name = copy_text(take_until(&rest, "\n"));

@@ -23,7 +23,7 @@ import tf_ops
 import tfckpt
 from support import cli, tensorflow
 
-IN_MEMORY, SALVAGE = 1, 2
+IN_MEMORY, SALVAGE, ONLY_ONE, SLICED_ONE = 1, 2, 8, 16
 RNG = np.random.default_rng(0)
 ARRAYS = {"a": np.arange(6, dtype="f4").reshape(2, 3), "b": np.array(7), "c": np.zeros((0, 2), "?")}
 
@@ -70,6 +70,9 @@ def checkpoints() -> Seeds:
     yield from opened("table", "float32.index")
     yield from opened("table", "float32.index", compressed("float32.index"))
     yield from opened("tf_v2", "float32", bundle("float32"))
+    for switches in (ONLY_ONE, ONLY_ONE | SLICED_ONE):
+        for prefix in ("float32", "string"):
+            yield "tf_v2", pack(prefix, bundle(prefix), switches)
     yield from opened("tf_v1", "int64.v1", compressed("int64.v1"))
     lists = tensorflow().raw_ops.TensorListFromTensor(tensor=[1.0, 2.0], element_shape=-1)
     tensorflow().raw_ops.SaveV2(
