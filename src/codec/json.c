@@ -1,5 +1,6 @@
 #include "codec/json.h"
 
+#include "base/printer.h"
 #include "codec/utf8.h"
 
 enum { MAX_DEPTH = 64 };
@@ -259,20 +260,11 @@ void tfckpt_json_put_hex(tfckpt_buffer *out, tfckpt_bytes bytes) {
   tfckpt_buffer_put(out, '"');
 }
 
-/* Several times as fast as printf, which would be most of the work on a large header. */
-static void put_size(tfckpt_buffer *out, uint64_t size) {
-  char digits[20];
-  size_t first = sizeof digits;
-  do digits[--first] = (char)('0' + size % 10);
-  while (size /= 10);
-  tfckpt_buffer_append(out, digits + first, sizeof digits - first);
-}
-
 void tfckpt_json_put_sizes(tfckpt_buffer *out, const int64_t *sizes, size_t count) {
   tfckpt_buffer_put(out, '[');
   for (size_t i = 0; i < count; i++) {
     if (i) tfckpt_buffer_put(out, ',');
-    put_size(out, (uint64_t)sizes[i]);
+    tfckpt_json_put(out, TFCKPT_UNSIGNED_TEXT((uint64_t)sizes[i]));
   }
   tfckpt_buffer_put(out, ']');
 }

@@ -5,8 +5,7 @@
 #include "formats/tf_v2/tf_v2.h"
 
 char *tfckpt_part_path(tfckpt_arena *arena, const char *prefix, uint32_t index, uint32_t count) {
-  return tfckpt_arena_printf(arena, "%s" TFCKPT_PART_SUFFIX TFCKPT_SHARD_FORMAT, prefix, index,
-                             count);
+  return tfckpt_shard_path(arena, prefix, TFCKPT_PART_SUFFIX, index, count);
 }
 
 bool tfckpt_is_part_index(const char *name, const char *target, uint32_t *count) {

@@ -9,7 +9,7 @@
 
 static tfckpt_status try_suffixed(tfckpt_opening *opening, const char *prefix, const char *suffix,
                                   tfckpt_file **out, tfckpt_error *err) {
-  const char *path = tfckpt_arena_printf(&opening->arena, "%s%s", prefix, suffix);
+  const char *path = TFCKPT_JOIN(&opening->arena, prefix, suffix);
   if (!path) return tfckpt_no_memory(err);
   tfckpt_error cause;
   if (!tfckpt_store_try(opening->store, path, out, &cause)) return TFCKPT_OK;

@@ -25,7 +25,7 @@ static tfckpt_status open_file(tfckpt_opening *opening, tfckpt_file *file, tfckp
   const char **paths = TFCKPT_NEW(arena, const char *, shard.count);
   if (!pattern || !paths) return tfckpt_no_memory(err);
   for (uint32_t i = 0; i < shard.count; i++)
-    if (!(paths[i] = tfckpt_arena_printf(arena, "%s" TFCKPT_SHARD_FORMAT, stem, i, shard.count)))
+    if (!(paths[i] = tfckpt_shard_path(arena, stem, "", i, shard.count)))
       return tfckpt_no_memory(err);
   return tfckpt_tf_v1_open_files(opening, pattern, paths, shard.count, file, out, err);
 }

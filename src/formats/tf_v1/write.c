@@ -200,9 +200,8 @@ static tfckpt_status fill(tfckpt_sink *sink, const record *records, size_t count
 static tfckpt_status write_shard(writer *w, record *records, size_t count, uint32_t shard,
                                  uint32_t shards, tfckpt_error *err) {
   tfckpt_sink *sink = w->sink;
-  const char *name = shards > 1 ? tfckpt_arena_printf(&sink->arena, "%s" TFCKPT_SHARD_FORMAT,
-                                                      sink->name, shard, shards)
-                                : sink->name;
+  const char *name =
+      shards > 1 ? tfckpt_shard_path(&sink->arena, sink->name, "", shard, shards) : sink->name;
   tfckpt_role role = shards == 1 ? TFCKPT_ROLE_HEAD : shard ? TFCKPT_ROLE_PART : TFCKPT_ROLE_GUARD;
   tfckpt_table_builder table = {0};
   tfckpt_output *output;
