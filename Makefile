@@ -73,7 +73,7 @@ sanitize: VARIANT := -DTFCKPT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debu
 portable: VARIANT := -DTFCKPT_PORTABLE=ON -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF \
                      -DCMAKE_C_FLAGS_RELEASE=-O1
 tsan:     VARIANT := -DTFCKPT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug
-tsan:     ONLY    := test_threads
+tsan:     ONLY    := test_threads|test_flusher
 clang:    VARIANT := -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O1
 aarch64:  VARIANT := --toolchain cmake/aarch64.cmake -DARM64_ROOT="$(abspath $(BUILD))/arm64" \
                      -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF
@@ -81,8 +81,8 @@ aarch64:  $(BUILD)/arm64/complete
 sanitize portable tsan clang aarch64:
 	@scripts/install-packages build test $@
 	$(CONFIGURE) -B $(BUILD)/$@ -DTFCKPT_TESTS=ON $(VARIANT)
-	cmake --build $(BUILD)/$@ $(ONLY:%=--target %)
-	$(CTEST) $(BUILD)/$@ $(ONLY:%=--tests-regex %)
+	cmake --build $(BUILD)/$@ $(if $(ONLY),--target $(subst |, ,$(ONLY)))
+	$(CTEST) $(BUILD)/$@ $(ONLY:%=--tests-regex '%')
 
 $(BUILD)/arm64/complete:
 	scripts/unpack-arm64 $(@D)
