@@ -38,7 +38,7 @@ static double scale_by(double value, int power) {
 }
 
 static bool round_quickly(double magnitude, int count, decimal *out) {
-  if (count > FLT_DECIMAL_DIG || !magnitude) return false;
+  if (count > FLT_DECIMAL_DIG || magnitude == 0) return false;
   int scale = (int)floor(log10(magnitude)) - (count - 1);
   double scaled = scale_by(magnitude, -scale);
   if (!(scaled > POWERS[count - 1] && scaled < POWERS[count] - 1)) return false;
