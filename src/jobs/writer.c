@@ -63,7 +63,7 @@ static tfckpt_status begin(tfckpt_writer *writer, const char *path,
   }
   TFCKPT_TRY(tfckpt_publication_add(writer->staging, tfckpt_path_name(path), TFCKPT_ROLE_NONE,
                                     &writer->spool, err));
-  writer->spool->output.transient = !can_adopt_spool(&target->sink.options);
+  writer->spool->output.durable = can_adopt_spool(&target->sink.options);
   tfckpt_store *store;
   TFCKPT_TRY(tfckpt_local_store_new(false, &store, err));
   tfckpt_status st = tfckpt_stored_new(TFCKPT_FORMAT_AUTO, path, store, &writer->contents, err);

@@ -86,7 +86,7 @@ tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const 
   }
   int fd = acquire(output);
   bool succeeded = fd >= 0 && write_fully(fd, offset, data, size) &&
-                   (output->transient || write_back(output, fd, size));
+                   (!output->durable || write_back(output, fd, size));
   return release(output, fd, succeeded, err);
 }
 

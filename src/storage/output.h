@@ -13,7 +13,7 @@ typedef struct tfckpt_output {
   int fd;                 /* -1 if it is reopened for each use */
   char *memory;           /* from malloc */
   uint64_t size;          /* of `memory` */
-  bool transient;         /* it will never be synced, so it need not reach the disk */
+  bool durable;           /* it will be synced, so that starts early. It must then be closed */
   _Atomic uint64_t written;
   tfckpt_flusher flusher;
 } tfckpt_output;

@@ -48,6 +48,7 @@ static tfckpt_status stage(tfckpt_publication *publication, const char *name, tf
   if (!file) return tfckpt_no_memory(err);
   file->role = role;
   file->output.fd = -1;
+  file->output.durable = true;
   file->name = tfckpt_arena_string(arena, tfckpt_text(name));
   file->output.final_path = tfckpt_path_join(arena, publication->staging.folder, name);
   file->output.path =

@@ -1,4 +1,4 @@
-/* The system reports a failed write-back once, to whichever sync comes first. */
+/* Syncing in the background. */
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -15,27 +15,48 @@ int __wrap_fdatasync(int fd) {
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
-static tfckpt_status save_large(const char *path) {
-  enum { SIZE = 40 << 20 };
+enum { SIZE = 40 << 20 };
+
+static tfckpt_status save_large(const char *path, const tfckpt_write_options *options) {
   tfckpt_input input = {.name = "t", .dtype = TFCKPT_UINT8, SHAPE(SIZE), .data = calloc(SIZE, 1)};
   tfckpt_source *arrays;
   assert_ok(tfckpt_open_arrays(&input, 1, &arrays, ERR));
-  tfckpt_status st = tfckpt_write(arrays, path, NULL, ERR);
+  tfckpt_status st = tfckpt_write(arrays, path, options, ERR);
   tfckpt_close(arrays);
   free((void *)input.data);
   return st;
 }
 
+/* The system reports a failed write-back once, to whichever sync comes first. */
 static void a_failure_that_only_the_background_saw_fails_the_write(void **state) {
   (void)state;
   failing_sync = 1;
-  assert_fails(save_large("m.safetensors"), TFCKPT_IO, "Input/output error");
+  assert_fails(save_large("m.safetensors", NULL), TFCKPT_IO, "Input/output error");
   assert_string_equal(list_folder("."), "");
-  assert_ok(save_large("m.safetensors"));
+  assert_ok(save_large("m.safetensors", NULL));
+}
+
+static void a_temporary_file_is_not_synced(void **state) {
+  (void)state;
+  tfckpt_source *source;
+  failing_sync = 0;
+  assert_ok(save_large("m.npz", &(tfckpt_write_options){.layout = "deflate"}));
+  assert_ok(tfckpt_open("m.npz", NULL, &source, ERR));
+  background_syncs = 0;
+  /* Reading backwards makes it inflate the member into one. */
+  for (int64_t start = SIZE - 1; start > 0; start -= SIZE / 8) {
+    tfckpt_array array = {.tensor = tfckpt_tensor_at(source, 0),
+                          .slice = &(tfckpt_extent){start, 1}};
+    assert_ok(tfckpt_load(source, &array, 1, NULL, ERR));
+    tfckpt_memory_release(array.memory);
+  }
+  tfckpt_close(source);
+  assert_int_equal(background_syncs, 0);
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      test_in_folder(a_failure_that_only_the_background_saw_fails_the_write)};
+      test_in_folder(a_failure_that_only_the_background_saw_fails_the_write),
+      test_in_folder(a_temporary_file_is_not_synced)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
