@@ -170,6 +170,25 @@ static void sync_and_close(int file) {
   bench_require(!fsync(file) && !close(file), "cannot sync");
 }
 
+/* So that the disk empties its cache while the loop is still at work. */
+static void *keep_syncing(void *argument) {
+  loop *work = argument;
+  while (!usleep(10000) && work->next < work->length) fdatasync(work->to);
+  return NULL;
+}
+
+static void write_all(loop *work) {
+  pthread_t syncer;
+  work->next = 0;
+  bool large = work->length >= (size_t)4 * STRIPE;
+  bench_require(!large || !pthread_create(&syncer, NULL, keep_syncing, work),
+                "cannot start a thread");
+  move_all(work);
+  bench_require(!fsync(work->to), "cannot sync");
+  if (large) pthread_join(syncer, NULL);
+  close(work->to);
+}
+
 static void time_writes(loop *work, const char *folder_path, size_t other_count) {
   while (bench_start()) {
     int folder = open(folder_path, O_RDONLY | O_DIRECTORY), others[MAX_OTHERS];
@@ -181,8 +200,7 @@ static void time_writes(loop *work, const char *folder_path, size_t other_count)
     work->to = create(folder, other_count);
     if (work->length >= HUGE_PAGE)
       bench_require(!posix_fallocate(work->to, 0, (off_t)work->length), "cannot reserve space");
-    move_all(work);
-    sync_and_close(work->to);
+    write_all(work);
     for (size_t i = 0; i < other_count; i++) sync_and_close(others[i]);
     sync_and_close(folder);
     bench_stop();
