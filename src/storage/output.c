@@ -10,7 +10,7 @@
 
 #define WRITEBACK_STEP (8 * TFCKPT_MIB)
 #define LEAST_STEADY_WRITE (64 * TFCKPT_KIB)
-#define SCATTERED_DISCOUNT 16
+#define SCATTERED_DISCOUNT 32
 
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err) {
   output->fd = -1;
