@@ -177,6 +177,17 @@ static bool record(diffing *job, const tfckpt_request *request, tfckpt_deviation
   return recorded;
 }
 
+/* What earlier chunks of the tensor showed. */
+static tfckpt_deviation recall(diffing *job, const tfckpt_request *request) {
+  tfckpt_deviation known = {0};
+  if (request->elements == request->tensor->elements) return known;
+  pthread_mutex_lock(&job->lock);
+  const pair *both = pair_of(job, request->tensor);
+  if (both->deviation) known = *both->deviation;
+  pthread_mutex_unlock(&job->lock);
+  return known;
+}
+
 static tfckpt_status visit(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,
                            tfckpt_error *err) {
   diffing *job = context;
@@ -188,8 +199,9 @@ static tfckpt_status visit(void *context, const tfckpt_batch *batch, tfckpt_lane
   TFCKPT_TRY(tfckpt_source_read(job->result->b, b, batch->count, lane, err));
   tfckpt_tolerance tolerance = {job->options->rtol, job->options->atol};
   for (size_t i = 0; i < batch->count; i++) {
+    tfckpt_deviation known = recall(job, &a[i]);
     tfckpt_deviation part = tfckpt_compare_values(a[i].tensor->dtype, a[i].data, b[i].tensor->dtype,
-                                                  b[i].data, a[i].elements, tolerance);
+                                                  b[i].data, a[i].elements, tolerance, &known);
     if ((part.differing || part.max_abs > 0) && !record(job, &a[i], part))
       return tfckpt_no_memory(err);
   }

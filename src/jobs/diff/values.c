@@ -12,6 +12,7 @@ enum { BLOCK = 1024, SCREEN = 128 };
 typedef struct comparing {
   tfckpt_deviation found;
   tfckpt_tolerance tolerance;
+  const tfckpt_deviation *known;
   uint64_t offset; /* of the current block */
 } comparing;
 
@@ -89,7 +90,8 @@ TFCKPT_INLINE float just_below(double peak) {
 TFCKPT_INLINE bool screen_floats(comparing *job, const void *a, const void *b, size_t start,
                                  size_t end) {
   if (job->tolerance.absolute != 0 || job->tolerance.relative != 0) return false;
-  float max_abs = just_below(job->found.max_abs), max_rel = just_below(job->found.max_rel);
+  float max_abs = just_below(TFCKPT_MAX(job->found.max_abs, job->known->max_abs)),
+        max_rel = just_below(TFCKPT_MAX(job->found.max_rel, job->known->max_rel));
   uint32_t differing = 0, notable = 0;
   for (size_t i = start; i < end; i++) {
     float distance = fabsf(tfckpt_float_at(a, i) - tfckpt_float_at(b, i));
@@ -203,8 +205,9 @@ bool tfckpt_can_compare(tfckpt_dtype a, tfckpt_dtype b) {
 }
 
 tfckpt_deviation tfckpt_compare_values(tfckpt_dtype a_dtype, const void *a, tfckpt_dtype b_dtype,
-                                       const void *b, size_t count, tfckpt_tolerance tolerance) {
-  comparing job = {.tolerance = tolerance};
+                                       const void *b, size_t count, tfckpt_tolerance tolerance,
+                                       const tfckpt_deviation *known) {
+  comparing job = {.tolerance = tolerance, .known = known};
   size_t a_size = tfckpt_dtype_size(a_dtype), b_size = tfckpt_dtype_size(b_dtype);
   bool integers = are_integers(a_dtype, b_dtype);
   for (; job.offset < count; job.offset += BLOCK) {

@@ -19,8 +19,10 @@ typedef struct tfckpt_deviation {
 
 bool tfckpt_can_compare(tfckpt_dtype a, tfckpt_dtype b);
 
+/* Peaks below those that are `known` from other parts of the tensor may be left out. */
 tfckpt_deviation tfckpt_compare_values(tfckpt_dtype a_dtype, const void *a, tfckpt_dtype b_dtype,
-                                       const void *b, size_t count, tfckpt_tolerance tolerance);
+                                       const void *b, size_t count, tfckpt_tolerance tolerance,
+                                       const tfckpt_deviation *known);
 
 /* Of equal peaks the earlier stays, so the order of merging makes no difference. */
 void tfckpt_deviation_merge(tfckpt_deviation *all, const tfckpt_deviation *part);
