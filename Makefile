@@ -133,8 +133,8 @@ bench: everything
 bench-shares: everything
 	$(IN_BUILD) "$(VENV)/bin/python" bench/shares.py
 
-bench-report: venv
-	"$(VENV)/bin/python" bench/report.py $(BUILD)/bench.json
+bench-report: everything
+	$(IN_BUILD) "$(VENV)/bin/python" bench/report.py $(BUILD)/bench.json
 
 # ---- What the tasks share ----
 

@@ -58,8 +58,9 @@ def as_source(
 
 def listed(srcs: AnySource | Iterable[AnySource]) -> list[Any]:
     """One source alone is not taken for a list of its letters or names."""
-    alone = isinstance(srcs, (str, os.PathLike, bytes, bytearray, memoryview, Mapping))
-    return [srcs] if alone else list(srcs)
+    if isinstance(srcs, (str, os.PathLike, bytes, bytearray, memoryview, Mapping)):
+        return [srcs]
+    return list(srcs)
 
 
 def with_metadata(source: Source, metadata: Mapping[str, str] | None) -> Source:

@@ -202,7 +202,9 @@ static tfckpt_status check_apart(const tfckpt_box_tree *tree, uint32_t a, uint32
 static bool reserve(tfckpt_box_tree *tree, size_t words) {
   if (words <= tree->words.capacity - tree->words.count) return true;
   __typeof__(tree->words) grown = {0};
-  if (!TFCKPT_RESERVE(&grown, 2 * tree->words.count + words)) return false;
+  if (!tfckpt_vector_grow(&grown.items, &grown.capacity, 0, 2 * tree->words.count + words,
+                          sizeof *grown.items))
+    return false;
   if ((grown.count = tree->words.count))
     memcpy(grown.items, tree->words.items, grown.count * sizeof *grown.items);
   free(tree->words.items);
