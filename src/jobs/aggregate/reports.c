@@ -31,8 +31,8 @@ static tfckpt_bytes stem_of(const char *name) {
 
 /* NULL if it cannot be read, or is of no format. */
 static const tfckpt_format_ops *format_of(tfckpt_file *file) {
-  tfckpt_sample sample;
-  return file && !tfckpt_sample_take(file, &sample, NULL) ? tfckpt_format_probe(&sample) : NULL;
+  const tfckpt_format_ops *format;
+  return file && !tfckpt_format_of(file, &format, NULL) ? format : NULL;
 }
 
 /* Reports may be named like shards, as in client-00001-of-00009, and be nothing of the kind. */
