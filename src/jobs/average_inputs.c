@@ -15,7 +15,7 @@ typedef struct inputs {
 static const char *identity_of(tfckpt_arena *arena, const tfckpt_source *source, const char *path) {
   const char *scheme_end = strstr(path, "://"),
              *query = scheme_end ? strchr(scheme_end, '?') : NULL;
-  return tfckpt_arena_printf(arena, "%s%s", tfckpt_source_path(source), query ? query : "");
+  return TFCKPT_JOIN(arena, tfckpt_source_path(source), query ? query : "");
 }
 
 static tfckpt_status add_input(inputs *all, const char *const *paths, size_t index,

@@ -130,9 +130,8 @@ tfckpt_status tfckpt_cursor_fetch(tfckpt_cursor *cursor, const tfckpt_extent *he
   size_t rank = cursor->tensor->rank, size = tfckpt_dtype_size(cursor->tensor->dtype);
   tfckpt_extent wanted[TFCKPT_MAX_RANK], part[TFCKPT_MAX_RANK];
   int64_t tile[TFCKPT_MAX_RANK];
-  if (!cursor->tensor->sliced && request->elements == cursor->elements && cursor->window.data)
-    return read_run(cursor, 0, cursor->elements, size, request->data,
-                    err); /* a small tensor, whole */
+  if (cursor->window.data && tfckpt_cursor_fills(cursor, request))
+    return read_run(cursor, 0, cursor->elements, size, request->data, err);
   if (!tfckpt_slice_intersect(rank, held, request->box, wanted)) return TFCKPT_OK;
   choose_tile(cursor, held, wanted, size, tile);
   tfckpt_arena_mark mark = tfckpt_arena_here(&cursor->lane->scratch);

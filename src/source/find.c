@@ -53,8 +53,7 @@ static const tfckpt_tensor *nearest(const tfckpt_source *source, tfckpt_bytes ty
 /* A graph calls the pieces of a partitioned variable "w/part_3", and a value "w:0". */
 static const tfckpt_tensor *without_graph_suffix(const tfckpt_source *source, const char *name,
                                                  bool *is_part) {
-  tfckpt_bytes bare = tfckpt_text(name);
-  if (tfckpt_ends_with(bare, ":0")) bare.size -= strlen(":0");
+  tfckpt_bytes bare = tfckpt_bare_name(name);
   const char *part = strstr(name, "/part_");
   *is_part = part && isdigit((unsigned char)part[strlen("/part_")]);
   if (!*is_part) return tfckpt_lookup(source, bare);

@@ -20,8 +20,8 @@ struct tfckpt_lane {
   bool only_asking;     /* lending reads and checks nothing; the job will read for real later */
   tfckpt_arena scratch; /* a stack: whoever marks it rewinds it */
   tfckpt_arena strings; /* the bytes of the strings that were read; see tfckpt_lane_strings */
-  uint64_t
-      string_allowance; /* what they may still take, if the read is to be cut once they don't */
+  /* If `rationed`, what they may still take. Asking for more fails, and sets `overdrawn`. */
+  uint64_t string_allowance;
   bool rationed, overdrawn;
   char apart[TFCKPT_CACHE_LINE]; /* keeps other lanes' writes off this one's cache lines */
 };

@@ -29,6 +29,13 @@ static inline tfckpt_bytes tfckpt_name_of(const tfckpt_tensor *tensor) {
   return tfckpt_span(tensor->name, tensor->name_size);
 }
 
+/* A graph calls the value of the variable "w" "w:0". */
+static inline tfckpt_bytes tfckpt_bare_name(const char *name) {
+  tfckpt_bytes bare = tfckpt_text(name);
+  if (tfckpt_ends_with(bare, ":0")) bare.size -= strlen(":0");
+  return bare;
+}
+
 /* One box to read. Strings and variants point into the lane's `strings`, unless they were lent. */
 typedef struct tfckpt_request {
   const tfckpt_tensor *tensor;

@@ -116,8 +116,7 @@ static tfckpt_status plan_fetch(tfckpt_stored *stored, const tfckpt_request *req
   if ((st = check_piece(&cursor, err))) return tfckpt_piece_context(err, st, &cursor);
 
   *out = (fetch){request, slice, piece->file, piece->offset, piece->offset + piece->size};
-  bool whole = !tensor->sliced && request->elements == cursor.elements;
-  if (!piece->decoder && !whole &&
+  if (!piece->decoder && !tfckpt_cursor_fills(&cursor, request) &&
       tfckpt_slice_intersect(tensor->rank, held, request->box, wanted)) {
     tfckpt_placement place = tfckpt_box_place(tensor->rank, held, wanted);
     out->start += place.first * tfckpt_dtype_size(tensor->dtype);

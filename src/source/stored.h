@@ -113,6 +113,11 @@ tfckpt_scanner tfckpt_cursor_scanner(const tfckpt_cursor *cursor, uint64_t offse
 /* Sets `fold` to gather for the piece's check, if that has yet to be made. */
 void tfckpt_cursor_start_fold(tfckpt_cursor *cursor);
 
+/* Whether the piece is all of its tensor, and all of that is asked for. */
+static inline bool tfckpt_cursor_fills(const tfckpt_cursor *cursor, const tfckpt_request *request) {
+  return !cursor->tensor->sliced && request->elements == cursor->elements;
+}
+
 /* Copies the part of a request that lies in the piece, which holds the box `held`. */
 tfckpt_status tfckpt_cursor_fetch(tfckpt_cursor *cursor, const tfckpt_extent *held,
                                   const tfckpt_request *request, tfckpt_error *err);

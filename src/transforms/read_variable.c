@@ -32,8 +32,7 @@ tfckpt_status tfckpt_find_by_spec(const tfckpt_source *checkpoint, const char *k
 tfckpt_status tfckpt_find_variable(const tfckpt_source *checkpoint, const char *node,
                                    const char *spec, const tfckpt_tensor **tensor,
                                    tfckpt_extent *box, tfckpt_error *err) {
-  tfckpt_bytes name = tfckpt_text(node);
-  if (tfckpt_ends_with(name, ":0")) name.size -= strlen(":0");
+  tfckpt_bytes name = tfckpt_bare_name(node);
   if (!spec) spec = "";
   /* A variable that only looks like a part has a key of its own. */
   tfckpt_bytes whole = tfckpt_variable_key(name);

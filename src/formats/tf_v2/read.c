@@ -39,7 +39,7 @@ static tfckpt_status parse_entry(tfckpt_bytes message, entry *out, tfckpt_error 
   for (tfckpt_field field; tfckpt_wire_next(&wire, &field);) {
     switch (field.tag) {
       case TFCKPT_TAG(1, VARINT): out->dtype = tfckpt_dtype_from_wire(field.value); break;
-      case TFCKPT_TAG(2, BYTES): out->shape = tfckpt_span(field.bytes.data, field.value); break;
+      case TFCKPT_TAG(2, BYTES): out->shape = field.bytes; break;
       case TFCKPT_TAG(3, VARINT): out->shard = field.value; break;
       case TFCKPT_TAG(4, VARINT): out->offset = field.value; break;
       case TFCKPT_TAG(5, VARINT): out->size = field.value; break;
@@ -286,8 +286,7 @@ static bool seek_only_entry(const reader *r, tfckpt_file *index, tfckpt_bytes *h
   if (!options->only_for || options->salvage || index->size > MAX_INDEX_SIZE ||
       (source->distant && index->size <= tfckpt_chunk_bytes(source)))
     return false;
-  *name = tfckpt_text(options->only_for);
-  if (tfckpt_ends_with(*name, ":0")) name->size -= strlen(":0");
+  *name = tfckpt_bare_name(options->only_for);
   tfckpt_table table;
   entry parsed;
   return name->size && !tfckpt_table_open(index, arena, &table, NULL) &&

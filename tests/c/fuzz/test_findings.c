@@ -26,18 +26,23 @@ static tfckpt_bytes finish(tfckpt_table_builder *table) {
   return tfckpt_buffer_bytes(&table->framing);
 }
 
+/* Frees the table. */
+static void assert_opens_but_cannot_be_written(tfckpt_table_builder *table, const char *words) {
+  tfckpt_bytes file = finish(table);
+  tfckpt_source *source;
+  assert_ok(tfckpt_open_memory(file.data, file.size, NULL, &source, ERR));
+  assert_fails(write_v1(source), TFCKPT_CORRUPT, words);
+  tfckpt_close(source);
+  tfckpt_table_builder_free(table);
+}
+
 /* A claimed size must be refused before slices are planned or memory is taken for it. */
 static void a_v1_file_that_claims_an_exabyte_is_refused(void **state) {
   (void)state;
   tfckpt_table_builder table = {0};
   tfckpt_table_add(&table, LITERAL(""),
                    LITERAL("\x0a\x19\x0a\x17\x0a\x01t" HUGE_SHAPE "\x18\x04\x22\x02\x0a\x00"), 0);
-  tfckpt_bytes file = finish(&table);
-  tfckpt_source *source;
-  assert_ok(tfckpt_open_memory(file.data, file.size, NULL, &source, ERR));
-  assert_fails(write_v1(source), TFCKPT_CORRUPT, "the file ends before its values");
-  tfckpt_close(source);
-  tfckpt_table_builder_free(&table);
+  assert_opens_but_cannot_be_written(&table, "the file ends before its values");
 }
 
 /* No tensor is large enough to be doubted, but no machine could hold them all. */
@@ -130,12 +135,7 @@ static void an_empty_tensor_that_is_listed_twice_is_refused(void **state) {
 #define EMPTY_TENSOR "\x0a\x0d\x0a\x01t\x12\x02\x12\x00\x18\x01\x22\x02\x0a\x00"
   tfckpt_table_builder table = {0};
   tfckpt_table_add(&table, LITERAL(""), LITERAL("\x0a\x1e" EMPTY_TENSOR EMPTY_TENSOR), 0);
-  tfckpt_bytes file = finish(&table);
-  tfckpt_source *source;
-  assert_ok(tfckpt_open_memory(file.data, file.size, NULL, &source, ERR));
-  assert_fails(write_v1(source), TFCKPT_CORRUPT, "twice");
-  tfckpt_close(source);
-  tfckpt_table_builder_free(&table);
+  assert_opens_but_cannot_be_written(&table, "twice");
 }
 
 /* Such a slice has all of the elements, but not the shape, and V2 once stored it as the tensor. */
