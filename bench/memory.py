@@ -7,18 +7,19 @@ times as long as touching memory that was just freed, and the cost would fall on
 import mmap
 import time
 
-LEAST, MOST = 2**24, 2**31  # bytes
+LEAST, WORKING, MOST = 2**23, 2**26, 2**31  # bytes
 FRESH_FOR = 1  # seconds
 
 
 class Reserve:
-    """Keeps free memory at hand for a job that reads `size` bytes, and for what it writes."""
+    """Keeps free memory at hand for a job that reads `size` bytes, works, and writes."""
 
     def __init__(self, size):
-        self.size, self.touched = min(2 * size, MOST) // mmap.PAGESIZE * mmap.PAGESIZE, 0
+        wanted = min(2 * size + WORKING, MOST) if size >= LEAST else 0
+        self.size, self.touched = wanted // mmap.PAGESIZE * mmap.PAGESIZE, 0
 
     def refresh(self):
-        if self.size < LEAST or time.monotonic() - self.touched < FRESH_FOR:
+        if not self.size or time.monotonic() - self.touched < FRESH_FOR:
             return
         with mmap.mmap(-1, self.size, flags=mmap.MAP_PRIVATE) as pages:
             pages.madvise(mmap.MADV_HUGEPAGE)

@@ -21,17 +21,15 @@ static inline tfckpt_source *bench_open(const char *path, tfckpt_open_options op
 
 /* Loads every tensor, in catalogue order. Undo with bench_release. */
 static inline tfckpt_array *bench_load(tfckpt_source *source, bool borrow) {
-  size_t count = tfckpt_tensor_count(source);
-  tfckpt_array *arrays = bench_allocate(count, sizeof *arrays);
-  for (size_t i = 0; i < count; i++) arrays[i].tensor = tfckpt_tensor_at(source, i);
-  tfckpt_load_options options = {.borrow = borrow};
-  bench_check(tfckpt_load(source, arrays, count, &options, &bench_error));
+  tfckpt_array *arrays = NULL;
+  bench_check(
+      tfckpt_load_all(source, &(tfckpt_load_options){.borrow = borrow}, &arrays, &bench_error));
   return arrays;
 }
 
 static inline void bench_release(tfckpt_array *arrays, size_t count) {
   for (size_t i = 0; i < count; i++) tfckpt_memory_release(arrays[i].memory);
-  free(arrays);
+  tfckpt_free(arrays);
 }
 
 #endif

@@ -40,6 +40,10 @@ typedef struct tfckpt_load_options {
 TFCKPT_API tfckpt_status tfckpt_load(tfckpt_source *source, tfckpt_array *arrays, size_t count,
                                      const tfckpt_load_options *options, tfckpt_error *err);
 
+/* The same for every tensor, whole: array i is of tensor i. Free `*arrays` with tfckpt_free. */
+TFCKPT_API tfckpt_status tfckpt_load_all(tfckpt_source *source, const tfckpt_load_options *options,
+                                         tfckpt_array **arrays, tfckpt_error *err);
+
 /* Reads the given rows of `array->tensor`, in the order given, as an array of `count` rows. Rows
  * may repeat, and negative ones count from the end. `array->slice` must be NULL. */
 TFCKPT_API tfckpt_status tfckpt_load_rows(tfckpt_source *source, tfckpt_array *array,

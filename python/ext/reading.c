@@ -29,11 +29,9 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args) {
       !tfckpt_py_to_source(handle, &source))
     return NULL;
   size_t count = tfckpt_tensor_count(source);
-  tfckpt_array *arrays = tfckpt_py_scratch(call, count, sizeof *arrays);
-  if (!arrays) return NULL;
-  for (size_t i = 0; i < count; i++) arrays[i].tensor = tfckpt_tensor_at(source, i);
+  tfckpt_array *arrays;
   tfckpt_load_options options = {.borrow = borrow, .run = &call->run};
-  if (!TFCKPT_PY_RUN(call, tfckpt_load(source, arrays, count, &options, &call->err))) return NULL;
+  if (!TFCKPT_PY_RUN(call, tfckpt_load_all(source, &options, &arrays, &call->err))) return NULL;
 
   tfckpt_py_bases bases = {.lender = borrow ? handle : NULL};
   PyObject *dict = PyDict_New();
@@ -41,6 +39,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!add_array(dict, &bases, &arrays[i])) Py_CLEAR(dict);
   tfckpt_py_bases_end(&bases);
   if (!dict) release_all(arrays, count);
+  tfckpt_free(arrays);
   return dict;
 }
 

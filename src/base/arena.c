@@ -21,6 +21,7 @@
 #endif
 
 #define FIRST_BLOCK (4 * TFCKPT_KIB)
+#define GROWTH 4
 #define LEAST_LONE (256 * TFCKPT_KIB)
 #define LARGEST_BLOCK (4 * TFCKPT_MIB) /* unless one allocation needs more */
 
@@ -56,7 +57,7 @@ static bool open_block(tfckpt_arena *arena, size_t size) {
   if (!fresh) {
     /* Blocks grow with need. One that is made for a single large allocation does not count. */
     size_t total =
-        arena->regular_size ? TFCKPT_MIN(arena->regular_size * 4, LARGEST_BLOCK) : FIRST_BLOCK;
+        arena->regular_size ? TFCKPT_MIN(arena->regular_size * GROWTH, LARGEST_BLOCK) : FIRST_BLOCK;
     if (size <= total / 2 || total < LEAST_LONE) arena->regular_size = total;
     if (size > total / 2) total = sizeof(block) + size;
     if (!(fresh = tfckpt_pages_alloc(total))) return false;
@@ -66,6 +67,10 @@ static bool open_block(tfckpt_arena *arena, size_t size) {
   fresh->next = arena->block;
   arena->block = fresh;
   return true;
+}
+
+void tfckpt_arena_expect(tfckpt_arena *arena, size_t size) {
+  if (size >= TFCKPT_HUGE_PAGE / GROWTH) arena->regular_size = TFCKPT_HUGE_PAGE / GROWTH;
 }
 
 static void *take(tfckpt_arena *arena, size_t size, size_t alignment) {

@@ -26,6 +26,9 @@ char *tfckpt_arena_join(tfckpt_arena *arena, const char *const *texts);
 /* `count` zeroed items. */
 #define TFCKPT_NEW(arena, type, count) ((type *)tfckpt_arena_zeroed(arena, count, sizeof(type)))
 
+/* Spares an arena that will take about `size` bytes the small blocks with which it would begin. */
+void tfckpt_arena_expect(tfckpt_arena *arena, size_t size);
+
 /* Rewinding to a mark takes back all that was allocated since, which makes an arena a stack. */
 typedef struct tfckpt_arena_mark {
   struct tfckpt_arena_block *block;

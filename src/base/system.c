@@ -73,8 +73,10 @@ bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds) {
   return pthread_timedjoin_np(thread, NULL, &until) != ETIMEDOUT;
 }
 
+/* Clearing a huge page costs less than faulting in a quarter of it in small ones. */
 static size_t whole_pages(size_t size) {
-  return tfckpt_round_up(size, (uint64_t)sysconf(_SC_PAGESIZE));
+  bool has_long_tail = size % TFCKPT_HUGE_PAGE >= TFCKPT_HUGE_PAGE / 4;
+  return tfckpt_round_up(size, has_long_tail ? TFCKPT_HUGE_PAGE : (uint64_t)sysconf(_SC_PAGESIZE));
 }
 
 /* A fuzzer sees the size and the bounds only of what comes from the heap. */

@@ -11,11 +11,13 @@ bool tfckpt_vector_grow(void *items, size_t *capacity, size_t count, size_t extr
   if (!tfckpt_multiply(wanted, item_size, &bytes)) return false;
   void *old;
   memcpy(&old, items, sizeof old);
-  void *grown = realloc(old, bytes);
-  if (!grown) return false;
   /* Room that is asked for in one go will be filled. Advice would hinder the realloc of the rest.
    */
-  if (!old) tfckpt_pages_advise(grown, bytes);
+  bool huge = !old && bytes >= TFCKPT_HUGE_PAGE;
+  if (huge) bytes = tfckpt_round_up(bytes, TFCKPT_HUGE_PAGE);
+  void *grown = huge ? aligned_alloc(TFCKPT_HUGE_PAGE, bytes) : realloc(old, bytes);
+  if (!grown) return false;
+  if (huge) tfckpt_pages_advise(grown, bytes);
   memcpy(items, &grown, sizeof grown);
   *capacity = wanted;
   return true;

@@ -103,36 +103,89 @@ tfckpt_status tfckpt_block_verify(const tfckpt_block *block, const tfckpt_block_
   return tfckpt_crc_matches(crc, block->crc) ? TFCKPT_OK : bad_checksum(handle, false, err);
 }
 
+/* An entry begins with three varints: how much of its key it shares with the one before, how much
+ * follows, and the size of its value. */
+typedef struct entry_head {
+  uint64_t shared, unshared, value_size;
+  const uint8_t *rest; /* of the key; NULL after a failure */
+} entry_head;
+
+static entry_head scan_head(tfckpt_block *block, uint64_t position) {
+  tfckpt_scanner *scanner = &block->scanner;
+  entry_head head;
+  tfckpt_scanner_enter(scanner, position, block->entries_end - position);
+  head.shared = tfckpt_scanner_varint(scanner);
+  head.unshared = tfckpt_scanner_varint(scanner);
+  head.value_size = tfckpt_scanner_varint(scanner);
+  head.rest = tfckpt_scanner_take(scanner, head.unshared);
+  block->value_offset = scanner->position;
+  tfckpt_scanner_skip(scanner, head.value_size);
+  if (scanner->status) head.rest = NULL;
+  return head;
+}
+
+/* Nearly every entry of an index is short and in memory, and needs no scanner. */
+TFCKPT_INLINE entry_head take_head(tfckpt_block *block, uint64_t position) {
+  enum { SHORT_HEAD = 3 };
+  if (block->loaded.memory && block->entries_end - position >= SHORT_HEAD) {
+    const uint8_t *at = block->loaded.memory + position;
+    entry_head head = {at[0], at[1], at[2], at + SHORT_HEAD};
+    uint64_t value_offset = position + SHORT_HEAD + head.unshared;
+    if ((head.shared | head.unshared | head.value_size) < 0x80 &&
+        value_offset + head.value_size <= block->entries_end) {
+      block->scanner.position = block->value_offset = value_offset;
+      return head;
+    }
+  }
+  return scan_head(block, position);
+}
+
+size_t tfckpt_block_count(tfckpt_block *block) {
+  uint64_t start = block->value_offset;
+  size_t count = 0;
+  for (uint64_t position = start; position < block->entries_end; count++) {
+    entry_head head = take_head(block, position);
+    if (!head.rest) break;
+    position = block->value_offset + head.value_size;
+  }
+  block->value_offset = start;
+  return count;
+}
+
+/* Keys share all that they can, as a rule, so the next byte decides. */
+static bool ascends(const tfckpt_buffer *key, entry_head next) {
+  if (next.shared < key->size && next.unshared && (uint8_t)key->data[next.shared] < *next.rest)
+    return true;
+  return tfckpt_bytes_compare(tfckpt_span(key->data + next.shared, key->size - next.shared),
+                              tfckpt_span(next.rest, next.unshared)) < 0;
+}
+
 bool tfckpt_block_next(tfckpt_block *block) {
   tfckpt_scanner *scanner = &block->scanner;
   tfckpt_buffer *key = &block->key;
-  scanner->position = block->value_offset + block->value_size;
-  scanner->end = block->entries_end;
-  if (!tfckpt_scanner_more(scanner)) return false;
-  uint64_t shared = tfckpt_scanner_varint(scanner), unshared = tfckpt_scanner_varint(scanner);
-  block->value_size = tfckpt_scanner_varint(scanner);
-  const uint8_t *rest = tfckpt_scanner_take(scanner, unshared);
-  block->value_offset = scanner->position;
-  tfckpt_scanner_skip(scanner, block->value_size);
-  if (!rest || scanner->status) return false;
+  uint64_t position = block->value_offset + block->value_size;
+  if (scanner->status || position >= block->entries_end) return false;
+  entry_head head = take_head(block, position);
+  if (!head.rest) return false;
+  block->value_size = head.value_size;
 
-  if (shared > key->size || shared + unshared > block->key_budget) {
+  if (head.shared > key->size || head.shared + head.unshared > block->key_budget) {
     tfckpt_scanner_reject(scanner, "a key repeats too much of the one before");
-  } else if (!tfckpt_buffer_room(key, unshared)) {
+  } else if (!tfckpt_buffer_room(key, head.unshared)) {
     scanner->status = tfckpt_no_memory(scanner->err);
-  } else if (block->entry_count++ &&
-             tfckpt_bytes_compare(tfckpt_span(key->data + shared, key->size - shared),
-                                  tfckpt_span(rest, unshared)) >= 0) {
+  } else if (block->entry_count++ && !ascends(key, head)) {
     tfckpt_scanner_reject(scanner, "keys are out of order");
   } else {
-    block->key_budget -= shared + unshared;
-    key->size = shared;
-    tfckpt_buffer_append(key, rest, unshared);
+    block->key_budget -= head.shared + head.unshared;
+    key->size = head.shared + head.unshared;
+    memcpy(key->data + head.shared, head.rest, head.unshared);
   }
   return !scanner->status;
 }
 
 tfckpt_bytes tfckpt_block_value(tfckpt_block *block) {
+  if (block->loaded.memory && !block->scanner.status)
+    return tfckpt_span(block->loaded.memory + block->value_offset, block->value_size);
   tfckpt_scanner_enter(&block->scanner, block->value_offset, block->value_size);
   const uint8_t *value = tfckpt_scanner_peek(&block->scanner, block->value_size);
   return tfckpt_span(value, value ? block->value_size : 0);

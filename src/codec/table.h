@@ -57,6 +57,9 @@ tfckpt_status tfckpt_block_open(tfckpt_block *block, tfckpt_file *file,
 tfckpt_status tfckpt_block_verify(const tfckpt_block *block, const tfckpt_block_handle *handle,
                                   tfckpt_error *err);
 
+/* How many entries a block has that was just opened. A failure sticks. */
+size_t tfckpt_block_count(tfckpt_block *block);
+
 /* Moves to the next entry, whose key is greater. False at the end, or after a failure. */
 bool tfckpt_block_next(tfckpt_block *block);
 

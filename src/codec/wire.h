@@ -3,6 +3,7 @@
 #define TFCKPT_CODEC_WIRE_H
 
 #include "base/bytes.h"
+#include "base/system.h"
 
 #define TFCKPT_MAX_VARINT 10
 
@@ -31,11 +32,18 @@ static inline uint8_t *tfckpt_varint_put(uint8_t *out, uint64_t value) {
 /* Returns the end of the varint, or NULL if it is cut off or too long. */
 static inline const uint8_t *tfckpt_varint_get(const uint8_t *at, const uint8_t *end,
                                                uint64_t *value) {
-  *value = 0;
-  for (unsigned shift = 0; at < end && shift < 64; shift += 7) {
-    *value |= (uint64_t)(*at & 0x7f) << shift;
-    if (*at++ < 0x80) return at;
+  if (at < end && *at < 0x80) {
+    *value = *at;
+    return at + 1;
   }
+  uint64_t sum = 0;
+  for (unsigned shift = 0; at < end && shift < 64; shift += 7) {
+    sum |= (uint64_t)(*at & 0x7f) << shift;
+    if (*at++ >= 0x80) continue;
+    *value = sum;
+    return at;
+  }
+  *value = 0;
   return NULL;
 }
 
@@ -59,27 +67,40 @@ static inline tfckpt_wire tfckpt_wire_of(tfckpt_bytes message) {
   return (tfckpt_wire){at, at + message.size, false};
 }
 
-/* False at the end of the message, or at the first malformed field. */
-bool tfckpt_wire_next_any(tfckpt_wire *wire, tfckpt_field *field);
-
-/* The same, with no call for a number or a short message under a one-byte tag, as most are. */
-static inline bool tfckpt_wire_next(tfckpt_wire *wire, tfckpt_field *field) {
-  const uint8_t *at = wire->at, *contents = at;
-  if (at == wire->end) return false;
-  uint8_t tag = *at, type = tag & 0x87;
-  const uint8_t *next =
-      tag >= 8 && (type == TFCKPT_WIRE_VARINT || type == TFCKPT_WIRE_BYTES) && !wire->malformed
-          ? tfckpt_varint_get(++contents, wire->end, &field->value)
-          : NULL;
-  if (!next || (type == TFCKPT_WIRE_BYTES && field->value > (uint64_t)(wire->end - next)))
-    return tfckpt_wire_next_any(wire, field);
-  if (type == TFCKPT_WIRE_BYTES) {
-    contents = next;
-    next += field->value;
+/* Returns the end of the field at `at`, or NULL if it is malformed. Sets all but `whole`. */
+TFCKPT_INLINE const uint8_t *tfckpt_field_get(const uint8_t *at, const uint8_t *end,
+                                              tfckpt_field *field) {
+  uint64_t tag, size = 0;
+  if (!(at = tfckpt_varint_get(at, end, &tag)) || tag < 8 || tag > UINT32_MAX) return NULL;
+  field->tag = (uint32_t)tag;
+  field->value = 0;
+  if ((tag & 7) == TFCKPT_WIRE_VARINT) {
+    const uint8_t *next = tfckpt_varint_get(at, end, &field->value);
+    if (!next) return NULL;
+    size = (uint64_t)(next - at);
+  } else if ((tag & 7) == TFCKPT_WIRE_BYTES) {
+    if (!(at = tfckpt_varint_get(at, end, &field->value))) return NULL;
+    size = field->value;
+  } else if ((tag & 7) == TFCKPT_WIRE_FIXED32) {
+    if (end - at >= (long)(size = 4)) field->value = tfckpt_load32(at);
+  } else if ((tag & 7) == TFCKPT_WIRE_FIXED64) {
+    if (end - at >= (long)(size = 8)) field->value = tfckpt_load64(at);
+  } else {
+    return NULL; /* groups, which none of our messages has */
   }
-  field->tag = tag;
-  field->bytes = tfckpt_span(contents, (size_t)(next - contents));
-  field->whole = tfckpt_span(at, (size_t)(next - at));
+  if (size > (uint64_t)(end - at)) return NULL;
+  field->bytes = tfckpt_span(at, size);
+  return at + size;
+}
+
+/* False at the end of the message, or at the first malformed field. All of it is inline, so that
+ * the wire and the field can live in registers. */
+TFCKPT_INLINE bool tfckpt_wire_next(tfckpt_wire *wire, tfckpt_field *field) {
+  if (wire->at == wire->end || wire->malformed) return false;
+  const uint8_t *next = tfckpt_field_get(wire->at, wire->end, field);
+  wire->malformed = !next;
+  if (!next) return false;
+  field->whole = tfckpt_span(wire->at, (size_t)(next - wire->at));
   wire->at = next;
   return true;
 }

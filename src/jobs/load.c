@@ -5,6 +5,7 @@
 /* Arrays share slabs, which fault in as huge pages. A slab is small enough that keeping one array
  * does not pin a whole model. */
 #define SLAB_SIZE (32 * TFCKPT_MIB)
+#define ARRAYS_PER_THREAD 8192 /* planning fewer is not worth starting one */
 
 typedef struct loading {
   tfckpt_source *source;
@@ -14,16 +15,19 @@ typedef struct loading {
   tfckpt_memory *loan;    /* shared by borrowed arrays */
   tfckpt_memory *strings; /* shared by arrays of strings */
   tfckpt_region *regions; /* in the pass's arena */
+  uint64_t *offsets;      /* likewise: of each array in its slab */
+  unsigned shares;        /* of the arrays, which threads plan */
+  _Atomic bool has_strings;
+  _Atomic bool unsorted; /* the regions are not as they are stored */
 } loading;
 
 static uint64_t bytes_of(const tfckpt_array *array) {
   const tfckpt_tensor *tensor = array->tensor;
-  return tfckpt_slice_elements(tensor->rank, tensor->shape, array->slice) *
-         tfckpt_dtype_size(tensor->dtype);
+  return tfckpt_elements_of(tensor, array->slice) * tfckpt_dtype_size(tensor->dtype);
 }
 
-static tfckpt_status check_array(const tfckpt_source *source, const tfckpt_array *array,
-                                 tfckpt_error *err) {
+TFCKPT_INLINE tfckpt_status check_array(const tfckpt_source *source, const tfckpt_array *array,
+                                        tfckpt_error *err) {
   const tfckpt_tensor *tensor = array->tensor;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   if ((uintptr_t)tensor - (uintptr_t)source->entries.items >=
@@ -40,7 +44,8 @@ static tfckpt_status check_array(const tfckpt_source *source, const tfckpt_array
   return tfckpt_tensor_context(err, st, source, tensor);
 }
 
-static tfckpt_status try_to_borrow(loading *job, tfckpt_array *array, tfckpt_error *err) {
+static tfckpt_status try_to_borrow(loading *job, tfckpt_array *array, tfckpt_lane *lane,
+                                   tfckpt_error *err) {
   const tfckpt_tensor *tensor = array->tensor;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   tfckpt_request request = {tensor, box,
@@ -48,88 +53,132 @@ static tfckpt_status try_to_borrow(loading *job, tfckpt_array *array, tfckpt_err
   if (array->data || !request.elements || tfckpt_dtype_is_bytes(tensor->dtype) ||
       !job->source->ops->lend)
     return TFCKPT_OK;
-  tfckpt_lane *lane = &job->pass.first_lane;
+
   lane->only_asking = lane->lend_unaligned = true;
   tfckpt_status st = job->source->ops->lend(job->source, &request, lane, err);
   lane->only_asking = lane->lend_unaligned = false;
   if (st || !request.data) return st;
-  if (!job->loan && (job->loan = tfckpt_memory_new(0)))
-    job->loan->lender = tfckpt_retain(job->source);
-  if (!job->loan) return tfckpt_no_memory(err);
   *array =
       (tfckpt_array){tensor, array->slice, request.data, tfckpt_memory_retain(job->loan), true};
   return TFCKPT_OK;
 }
 
-/* Even an empty array gets an address of its own. */
-static uint64_t room_for(const tfckpt_array *array) {
-  return tfckpt_round_up(TFCKPT_MAX(bytes_of(array), 1), TFCKPT_CACHE_LINE);
-}
-
-/* The arrays that are to share a slab: those from `first` on that lack memory and are of its kind.
- */
+/* Arrays that share a slab, which gets its pages once all of them are known. */
 typedef struct slab_plan {
-  bool strings;
-  size_t first;
+  tfckpt_memory *slab; /* NULL until it has a user */
+  size_t first, users;
   uint64_t size;
 } slab_plan;
 
-static tfckpt_status allocate_slab(loading *job, slab_plan *plan, size_t end, tfckpt_error *err) {
-  tfckpt_memory *slab = tfckpt_memory_new(plan->size);
-  if (!slab)
-    return tfckpt_fail(err, TFCKPT_NO_MEMORY, "%s: cannot allocate %" PRIu64 " bytes",
-                       job->source->path, plan->size);
-  char *unused = slab->pages;
-  size_t users = 0;
-  for (size_t i = plan->first; i < end; i++) {
+static tfckpt_status close_slab(loading *job, slab_plan *plan, size_t end, tfckpt_status st,
+                                tfckpt_error *err) {
+  tfckpt_memory *slab = plan->slab;
+  if (!slab) return st;
+  slab->references += plan->users;
+  if (!st && !tfckpt_memory_allocate(slab, plan->size))
+    st = tfckpt_fail(err, TFCKPT_NO_MEMORY, "%s: cannot allocate %" PRIu64 " bytes",
+                     job->source->path, plan->size);
+  for (size_t i = plan->first; !st && i < end; i++) {
     tfckpt_array *array = &job->arrays[i];
-    if (tfckpt_dtype_is_bytes(array->tensor->dtype) != plan->strings ||
-        (array->data && !plan->strings))
-      continue;
-    array->memory = slab;
-    users++;
-    if (array->data) continue;
-    job->regions[i].destination = array->data = unused;
-    unused += room_for(array);
+    if (array->memory == slab && !array->data)
+      job->regions[i].destination = array->data = slab->pages + job->offsets[i];
   }
-  slab->references += users;
-  if (plan->strings)
-    job->strings = slab;
-  else
-    tfckpt_memory_release(slab);
-  *plan = (slab_plan){.first = end};
+  tfckpt_memory_release(slab);
+  *plan = (slab_plan){0};
+  return st;
+}
+
+static tfckpt_status join_slab(loading *job, slab_plan *plan, size_t index, uint64_t room,
+                               tfckpt_error *err) {
+  if (!plan->slab) *plan = (slab_plan){.slab = tfckpt_memory_new(0), .first = index};
+  if (!plan->slab) return tfckpt_no_memory(err);
+  job->arrays[index].memory = plan->slab;
+  job->offsets[index] = plan->size;
+  plan->users++;
+  if (!tfckpt_add(plan->size, room, &plan->size)) plan->size = INT64_MAX;
   return TFCKPT_OK;
 }
 
-/* Makes a region of each array, and finds it a place. Borrowed arrays have no destination: sweeping
- * them only checks them. */
-static tfckpt_status plan_arrays(loading *job, bool borrow, tfckpt_error *err) {
-  slab_plan numbers = {0}, strings = {.strings = true, .first = job->count};
-  for (size_t i = 0; i < job->count; i++) {
+/* Finds the array a place. A borrowed one has no destination: sweeping it only checks it. */
+TFCKPT_INLINE tfckpt_status place_array(loading *job, slab_plan *plan, size_t index,
+                                        tfckpt_error *err) {
+  const tfckpt_array *array = &job->arrays[index];
+  bool strings = tfckpt_dtype_is_bytes(array->tensor->dtype);
+  if (array->data) return strings ? join_slab(job, plan, index, 0, err) : TFCKPT_OK;
+  /* Even an empty array gets an address of its own. */
+  uint64_t room = tfckpt_round_up(TFCKPT_MAX(bytes_of(array), 1), TFCKPT_CACHE_LINE);
+  if (room > SLAB_SIZE)
+    TFCKPT_TRY(tfckpt_sweep_probe(job->source, &job->regions[index], NULL, &job->pass, err));
+  if (!strings && plan->size + room > SLAB_SIZE)
+    TFCKPT_TRY(close_slab(job, plan, index, TFCKPT_OK, err));
+  return join_slab(job, plan, index, room, err);
+}
+
+static size_t share_start(const loading *job, uint64_t share) {
+  return job->count * share / job->shares;
+}
+
+/* Makes a region of each array of a share, and places those of numbers. */
+static tfckpt_status plan_share(void *context, uint64_t share, unsigned worker, tfckpt_error *err) {
+  loading *job = context;
+  slab_plan plan = {0};
+  size_t first = share_start(job, share), end = share_start(job, share + 1);
+  bool sorted = true, has_strings = false;
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = first; !st && i < end && !(st = check_array(job->source, &job->arrays[i], err));
+       i++) {
     tfckpt_array *array = &job->arrays[i];
-    TFCKPT_TRY(check_array(job->source, array, err));
-    job->regions[i] =
+    tfckpt_region *region = &job->regions[i];
+    *region =
         (tfckpt_region){.tensor = array->tensor, .slice = array->slice, .destination = array->data};
-    slab_plan *plan = tfckpt_dtype_is_bytes(array->tensor->dtype) ? &strings : &numbers;
-    plan->first = TFCKPT_MIN(plan->first, i);
+    sorted = sorted && (i == first || tfckpt_compare_regions(region - 1, region) <= 0);
     if (array->data) tfckpt_pages_advise(array->data, bytes_of(array));
-    if (borrow) TFCKPT_TRY(try_to_borrow(job, array, err));
-    if (array->data) continue;
-    uint64_t room = room_for(array);
-    if (room > SLAB_SIZE)
-      TFCKPT_TRY(tfckpt_sweep_probe(job->source, &job->regions[i], NULL, &job->pass, err));
-    if (plan == &numbers && plan->size && plan->size + room > SLAB_SIZE)
-      TFCKPT_TRY(allocate_slab(job, plan, i, err));
-    if (!tfckpt_add(plan->size, room, &plan->size)) plan->size = INT64_MAX;
+    if (job->loan) st = try_to_borrow(job, array, tfckpt_pass_lane(&job->pass, worker), err);
+    if (tfckpt_dtype_is_bytes(array->tensor->dtype))
+      has_strings = true;
+    else if (!st)
+      st = place_array(job, &plan, i, err);
   }
-  if (numbers.size) TFCKPT_TRY(allocate_slab(job, &numbers, job->count, err));
-  return strings.first < job->count ? allocate_slab(job, &strings, job->count, err) : TFCKPT_OK;
+  if (!sorted) job->unsorted = true;
+  if (has_strings) job->has_strings = true;
+  return close_slab(job, &plan, end, st, err);
+}
+
+/* All share one slab, which keeps their bytes too. */
+static tfckpt_status place_strings(loading *job, tfckpt_error *err) {
+  slab_plan plan = {0};
+  tfckpt_status st = TFCKPT_OK;
+  for (size_t i = 0; !st && i < job->count; i++)
+    if (tfckpt_dtype_is_bytes(job->arrays[i].tensor->dtype)) st = place_array(job, &plan, i, err);
+  if (plan.slab) job->strings = tfckpt_memory_retain(plan.slab);
+  return close_slab(job, &plan, job->count, st, err);
+}
+
+static tfckpt_status plan_arrays(loading *job, bool borrow, tfckpt_error *err) {
+  if (!(job->regions = tfckpt_arena_alloc(&job->pass.arena, job->count,
+                                          sizeof *job->regions + sizeof *job->offsets)) ||
+      (borrow && !(job->loan = tfckpt_memory_new(0))))
+    return tfckpt_no_memory(err);
+  job->offsets = (uint64_t *)(job->regions + job->count);
+  if (borrow) job->loan->lender = tfckpt_retain(job->source);
+  size_t useful = job->count / ARRAYS_PER_THREAD;
+  unsigned allowed = useful > 1 ? tfckpt_pass_threads(&job->pass, job->source->distant) : 1;
+  job->shares = (unsigned)TFCKPT_MAX(1, TFCKPT_MIN(useful, allowed));
+  TFCKPT_TRY(tfckpt_parallel_for(job->shares, 1, job->shares, plan_share, job, err));
+  for (unsigned share = 1; share < job->shares; share++) {
+    const tfckpt_region *first = &job->regions[share_start(job, share)];
+    if (tfckpt_compare_regions(first - 1, first) > 0) job->unsorted = true;
+  }
+  return job->has_strings ? place_strings(job, err) : TFCKPT_OK;
 }
 
 static void begin(loading *job, tfckpt_source *source, tfckpt_array *arrays, size_t count,
                   const tfckpt_run *run) {
   *job = (loading){.source = source, .arrays = arrays, .count = count};
   tfckpt_pass_begin(&job->pass, run);
+}
+
+static void clear_results(tfckpt_array *arrays, size_t count) {
   for (size_t i = 0; i < count; i++) {
     arrays[i].memory = NULL;
     arrays[i].borrowed = false;
@@ -137,7 +186,7 @@ static void begin(loading *job, tfckpt_source *source, tfckpt_array *arrays, siz
 }
 
 static tfckpt_status sweep_regions(loading *job, size_t count, tfckpt_error *err) {
-  tfckpt_sort(job->regions, count, sizeof *job->regions, tfckpt_compare_regions);
+  if (job->unsorted) tfckpt_sort(job->regions, count, sizeof *job->regions, tfckpt_compare_regions);
   tfckpt_sweep sweep = {.source = job->source,
                         .regions = job->regions,
                         .count = count,
@@ -156,8 +205,7 @@ static tfckpt_status end(loading *job, tfckpt_status st, tfckpt_error *err) {
     if (array->borrowed ||
         (memory && (uintptr_t)array->data - (uintptr_t)memory->pages < memory->size))
       array->data = NULL;
-    array->memory = NULL;
-    array->borrowed = false;
+    clear_results(array, 1);
     tfckpt_memory_release(memory);
   }
   tfckpt_memory_release(job->loan);
@@ -166,15 +214,35 @@ static tfckpt_status end(loading *job, tfckpt_status st, tfckpt_error *err) {
   return st;
 }
 
-tfckpt_status tfckpt_load(tfckpt_source *source, tfckpt_array *arrays, size_t count,
+static tfckpt_status load(tfckpt_source *source, tfckpt_array *arrays, size_t count,
                           const tfckpt_load_options *options, tfckpt_error *err) {
   loading job;
   begin(&job, source, arrays, count, options ? options->run : NULL);
-  job.regions = tfckpt_arena_alloc(&job.pass.arena, count, sizeof *job.regions);
-  tfckpt_status st =
-      job.regions ? plan_arrays(&job, options && options->borrow, err) : tfckpt_no_memory(err);
+  tfckpt_status st = plan_arrays(&job, options && options->borrow, err);
   if (!st) st = sweep_regions(&job, count, err);
   return end(&job, st, err);
+}
+
+tfckpt_status tfckpt_load(tfckpt_source *source, tfckpt_array *arrays, size_t count,
+                          const tfckpt_load_options *options, tfckpt_error *err) {
+  clear_results(arrays, count);
+  return load(source, arrays, count, options, err);
+}
+
+tfckpt_status tfckpt_load_all(tfckpt_source *source, const tfckpt_load_options *options,
+                              tfckpt_array **arrays, tfckpt_error *err) {
+  TFCKPT_VECTOR(tfckpt_array) all = {0};
+  size_t count = source->entries.count;
+  *arrays = NULL;
+  if (!TFCKPT_RESERVE(&all, count + 1)) return tfckpt_no_memory(err);
+  for (size_t i = 0; i < count; i++)
+    all.items[i] = (tfckpt_array){.tensor = &source->entries.items[i].tensor};
+  tfckpt_status st = load(source, all.items, count, options, err);
+  if (st)
+    free(all.items);
+  else
+    *arrays = all.items;
+  return st;
 }
 
 /* Makes one region of each run of consecutive rows, and returns how many there are. */
@@ -220,6 +288,7 @@ static tfckpt_status load_rows(loading *job, const int64_t *rows, size_t count, 
   array->memory = tfckpt_memory_retain(job->strings);
   if (!array->data) array->data = job->strings->pages;
   size_t regions = 0;
+  job->unsorted = true;
   TFCKPT_TRY(plan_rows(job, rows, count, row_bytes, &regions, err));
   return sweep_regions(job, regions, err);
 }
@@ -227,6 +296,7 @@ static tfckpt_status load_rows(loading *job, const int64_t *rows, size_t count, 
 tfckpt_status tfckpt_load_rows(tfckpt_source *source, tfckpt_array *array, const int64_t *rows,
                                size_t count, const tfckpt_run *run, tfckpt_error *err) {
   loading job;
+  clear_results(array, 1);
   begin(&job, source, array, 1, run);
   return end(&job, load_rows(&job, rows, count, err), err);
 }

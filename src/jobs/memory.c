@@ -2,12 +2,17 @@
 
 #include "base/system.h"
 
+bool tfckpt_memory_allocate(tfckpt_memory *memory, size_t size) {
+  if (size && !(memory->pages = tfckpt_pages_alloc(size))) return false;
+  memory->size = size;
+  return true;
+}
+
 tfckpt_memory *tfckpt_memory_new(size_t size) {
   tfckpt_memory *memory = malloc(sizeof *memory);
   if (!memory) return NULL;
-  *memory = (tfckpt_memory){
-      .references = 1, .pages = size ? tfckpt_pages_alloc(size) : NULL, .size = size};
-  if (memory->pages || !size) return memory;
+  *memory = (tfckpt_memory){.references = 1};
+  if (tfckpt_memory_allocate(memory, size)) return memory;
   free(memory);
   return NULL;
 }

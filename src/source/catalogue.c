@@ -33,23 +33,36 @@ tfckpt_status tfckpt_tensor_check_alike(const tfckpt_tensor *known, tfckpt_dtype
                      TFCKPT_SHAPE_TEXT(rank, shape));
 }
 
+tfckpt_status tfckpt_tensor_set_name(tfckpt_tensor *tensor, tfckpt_bytes name, tfckpt_arena *arena,
+                                     tfckpt_error *err) {
+  TFCKPT_TRY(tfckpt_name_check(name, err));
+  tensor->name_size = name.size;
+  return (tensor->name = tfckpt_arena_string(arena, name)) ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
+tfckpt_status tfckpt_tensor_describe(tfckpt_tensor *tensor, const tfckpt_description *description,
+                                     tfckpt_arena *arena, tfckpt_error *err) {
+  size_t rank = description->rank;
+  TFCKPT_TRY(tfckpt_tensor_set_name(tensor, description->name, arena, err));
+  TFCKPT_TRY(tfckpt_shape_check(description->dtype, rank, description->shape, &tensor->elements, err));
+  
+  tensor->dtype = description->dtype;
+  tensor->rank = rank;
+  tensor->ids = description->ids;
+  tensor->shape = tfckpt_arena_copy(arena, description->shape, rank, sizeof(int64_t));
+  
+  return tensor->shape ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
 /* Until the source is finished its slices can move, so a new entry counts them but has no pointer:
  * they are in `source->slices`, entry after entry. */
 static tfckpt_status add_entry(tfckpt_source *source, const tfckpt_description *description,
                                tfckpt_error *err) {
-  tfckpt_tensor tensor = {.name_size = description->name.size,
-                          .dtype = description->dtype,
-                          .rank = description->rank,
-                          .ids = description->ids};
-  TFCKPT_TRY(tfckpt_name_check(description->name, err));
-  TFCKPT_TRY(
-      tfckpt_shape_check(tensor.dtype, tensor.rank, description->shape, &tensor.elements, err));
-  tensor.shape =
-      tfckpt_arena_copy(&source->arena, description->shape, tensor.rank, sizeof(int64_t));
-  tensor.name = tfckpt_arena_string(&source->arena, description->name);
-  if (!tensor.shape || !tensor.name ||
-      !TFCKPT_PUSH(&source->entries, (tfckpt_entry){.tensor = tensor}))
-    return tfckpt_no_memory(err);
+  if (!TFCKPT_RESERVE(&source->entries, 1)) return tfckpt_no_memory(err);
+  tfckpt_entry *entry = &source->entries.items[source->entries.count];
+  *entry = (tfckpt_entry){0};
+  TFCKPT_TRY(tfckpt_tensor_describe(&entry->tensor, description, &source->arena, err));
+  source->entries.count++;
   return TFCKPT_OK;
 }
 
@@ -177,8 +190,7 @@ static tfckpt_status complete_entry(tfckpt_source *source, tfckpt_entry *entry, 
   tfckpt_tensor *tensor = &entry->tensor;
   TFCKPT_TRY(
       tfckpt_shape_check(tensor->dtype, tensor->rank, tensor->shape, &tensor->elements, err));
-  if (!tfckpt_dtype_is_bytes(tensor->dtype))
-    tensor->bytes = tensor->elements * tfckpt_dtype_size(tensor->dtype);
+  tfckpt_tensor_size(tensor);
   uint64_t stored = 0;
   for (size_t i = 0; i < tensor->slice_count && stored <= tensor->elements; i++)
     stored += tfckpt_slice_elements(tensor->rank, tensor->shape, tensor->slices[i].extents);

@@ -29,6 +29,11 @@ static inline tfckpt_bytes tfckpt_name_of(const tfckpt_tensor *tensor) {
   return tfckpt_span(tensor->name, tensor->name_size);
 }
 
+/* Of a slice that is known to fit, or of the whole tensor for NULL. */
+static inline uint64_t tfckpt_elements_of(const tfckpt_tensor *tensor, const tfckpt_extent *slice) {
+  return slice && slice != tfckpt_whole_slice ? tfckpt_slice_elements(tensor->rank, tensor->shape, slice) : tensor->elements;
+}
+
 /* A graph calls the value of the variable "w" "w:0". */
 static inline tfckpt_bytes tfckpt_bare_name(const char *name) {
   tfckpt_bytes bare = tfckpt_text(name);
@@ -81,6 +86,7 @@ struct tfckpt_source {
   TFCKPT_VECTOR(const char *) damage; /* to the catalogue, found when opening to salvage */
 
   TFCKPT_VECTOR(tfckpt_entry) entries;
+ bool has_trees; /* some entry may have one; set under `lock` */
   TFCKPT_VECTOR(tfckpt_stored_slice) slices; /* those that came through tfckpt_source_add */
   TFCKPT_VECTOR(tfckpt_source *) inputs;     /* retained */
 };
@@ -119,6 +125,17 @@ typedef struct tfckpt_description {
 /* Checks and copies the description of one stored slice. Those of one name become one tensor. */
 tfckpt_status tfckpt_source_add(tfckpt_source *source, const tfckpt_description *description,
                                 tfckpt_error *err);
+
+/* The steps of that, for a format that lays out its entries itself: checking and copying the name,
+ * or all but the slice, and setting `bytes` unless they are strings'. */
+tfckpt_status tfckpt_tensor_set_name(tfckpt_tensor *tensor, tfckpt_bytes name, tfckpt_arena *arena,
+                                     tfckpt_error *err);
+tfckpt_status tfckpt_tensor_describe(tfckpt_tensor *tensor, const tfckpt_description *description,
+                                     tfckpt_arena *arena, tfckpt_error *err);
+static inline void tfckpt_tensor_size(tfckpt_tensor *tensor) {
+  if (!tfckpt_dtype_is_bytes(tensor->dtype))
+    tensor->bytes = tensor->elements * tfckpt_dtype_size(tensor->dtype);
+}
 
 /* Copies both texts. A key that is there already gets the new value. */
 tfckpt_status tfckpt_source_set_property(tfckpt_source *source, const char *key, const char *value,

@@ -149,8 +149,7 @@ static int compare_fetches(const void *a, const void *b) {
 /* How many fetches, from the first, one read should serve. Sets `end` to where that read ends. */
 static size_t count_neighbours(const tfckpt_source *source, const fetch *fetches, size_t count,
                                uint64_t *end) {
-  /* A larger piece goes straight to its place, which saves a copy. */
-  uint64_t most = tfckpt_chunk_bytes(source), largest = source->distant ? most : most / 16;
+  uint64_t most = tfckpt_chunk_bytes(source), largest = tfckpt_largest_neighbour(source);
   size_t taken = 0;
   for (*end = fetches->start; taken < count; taken++) {
     const fetch *next = &fetches[taken];
@@ -208,6 +207,10 @@ static tfckpt_status read_stored(tfckpt_source *source, const tfckpt_request *re
                                  size_t count, tfckpt_lane *lane, tfckpt_error *err) {
   tfckpt_stored *stored = (tfckpt_stored *)source;
   tfckpt_arena_mark mark = tfckpt_arena_here(&lane->scratch);
+  bool is_read = tfckpt_stored_read_whole(stored, requests, count, lane);
+  tfckpt_arena_rewind(&lane->scratch, mark);
+  if (is_read) return TFCKPT_OK;
+
   fetch_list fetches = {0};
   tfckpt_status st = plan(stored, requests, count, lane, &fetches, err);
   if (!st) tfckpt_sort(fetches.items, fetches.count, sizeof(fetch), compare_fetches);

@@ -46,9 +46,15 @@ enum { TFCKPT_UNLOCATED, TFCKPT_LOCATED, TFCKPT_PREPARED };
 typedef struct tfckpt_shard {
   const char *path;
   _Atomic(tfckpt_file *) file;     /* NULL until it is opened */
-  uint64_t needed;                 /* the size that the catalogue implies; 0 if it implies none */
+  _Atomic uint64_t needed;                 /* the size that the catalogue implies; 0 if it implies none */
   _Atomic(const char *) diagnosis; /* of why checksums in it fail */
 } tfckpt_shard;
+
+/* Raises `needed` to at least `size`, from any thread. */
+static inline void tfckpt_shard_require(tfckpt_shard *shard, uint64_t size) {
+  uint64_t known = shard->needed;
+  while (known < size && !atomic_compare_exchange_weak(&shard->needed, &known, size)) continue;
+}
 
 typedef struct tfckpt_stored {
   tfckpt_source source;
@@ -126,5 +132,15 @@ tfckpt_status tfckpt_cursor_fetch(tfckpt_cursor *cursor, const tfckpt_extent *he
 static inline uint64_t tfckpt_gap_bytes(const tfckpt_source *source) {
   return tfckpt_chunk_bytes(source) / 64;
 }
+
+/* A larger piece is read straight to its place, not with its neighbours, which saves a copy. */
+static inline uint64_t tfckpt_largest_neighbour(const tfckpt_source *source) {
+  return tfckpt_chunk_bytes(source) / (source->distant ? 1 : 16);
+}
+
+/* A short cut for requests of whole, plain neighbours (whole_pieces.c). If they are anything else,
+ * or there is any fault, it is false, and the usual way reads them or names the cause. */
+bool tfckpt_stored_read_whole(tfckpt_stored *stored, const tfckpt_request *requests, size_t count,
+                              tfckpt_lane *lane);
 
 #endif

@@ -18,6 +18,7 @@ typedef struct task {
   size_t region, count;
   const int64_t *tile; /* NULL for small regions */
   uint64_t first_step, chunks_per_step;
+  size_t axes; /* of all its regions */
 } task;
 
 typedef struct plan {
@@ -70,9 +71,9 @@ static bool goes_in_order(const tfckpt_region *region) {
   return region->in_order || tfckpt_entry_of(region->tensor)->in_order;
 }
 
-static uint64_t weigh_region(const tfckpt_region *region) {
+static inline uint64_t weigh_region(const tfckpt_region *region) {
   const tfckpt_tensor *tensor = region->tensor;
-  return tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tensor->shape, region->slice));
+  return tfckpt_weigh(tensor, tfckpt_elements_of(tensor, region->slice));
 }
 
 /* Sets the shape of a large region's chunks, and returns their number. */
@@ -148,33 +149,41 @@ static tfckpt_status plan_large(plan *work, size_t index, tfckpt_error *err) {
   int64_t *tile = TFCKPT_NEW(&work->arena, int64_t, tensor->rank);
   if (!tile) return tfckpt_no_memory(err);
   uint64_t chunks = cut(sweep->source, region, tile);
-  task large = {index, 1, tile, work->steps, goes_in_order(region) ? chunks : 1};
+  task large = {index, 1, tile, work->steps, goes_in_order(region) ? chunks : 1, tensor->rank};
   work->steps += chunks / large.chunks_per_step;
   uint64_t chunk_bytes = tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tile, NULL));
   work->largest_chunk = TFCKPT_MAX(work->largest_chunk, chunk_bytes);
   return TFCKPT_PUSH(&work->tasks, large) ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
+/* Takes small regions from `*index` on, as many as make a chunk. */
+static tfckpt_status plan_small(plan *work, size_t *index, uint64_t *bytes, tfckpt_error *err) {
+  const tfckpt_region *first = work->sweep->regions + *index, *next = first,
+                      *end = work->sweep->regions + work->sweep->count;
+  uint64_t room = tfckpt_chunk_bytes(work->sweep->source), total = 0;
+  size_t axes = 0;
+  for (; next < end; next++) {
+    uint64_t weight = weigh_region(next), cost = TFCKPT_MAX(weight, REGION_WEIGHT);
+    if (cost > room) break;
+    room -= cost;
+    total += weight;
+    axes += next->tensor->rank;
+  }
+  task small = {*index, (size_t)(next - first), NULL, work->steps++, 1, axes};
+  *index += small.count;
+  *bytes = total;
+  return TFCKPT_PUSH(&work->tasks, small) ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
 static tfckpt_status make_plan(plan *work, tfckpt_error *err) {
   const uint64_t chunk_bytes = work->largest_chunk = tfckpt_chunk_bytes(work->sweep->source);
-  uint64_t room = 0; /* in the last task */
-  for (size_t i = 0; i < work->sweep->count; i++) {
+  for (size_t i = 0; i < work->sweep->count;) {
     uint64_t weight = weigh_region(&work->sweep->regions[i]);
+    bool is_large = weight > chunk_bytes;
+    if (!is_large) TFCKPT_TRY(plan_small(work, &i, &weight, err));
     if (!tfckpt_add(work->bytes, weight, &work->bytes)) work->bytes = INT64_MAX;
     TFCKPT_TRY(tfckpt_check_read_limit(work->sweep->source, work->bytes, err));
-    if (weight > chunk_bytes) {
-      TFCKPT_TRY(plan_large(work, i, err));
-      room = 0;
-      continue;
-    }
-    weight = TFCKPT_MAX(weight, REGION_WEIGHT);
-    if (weight > room) {
-      if (!TFCKPT_PUSH(&work->tasks, (task){i, 0, NULL, work->steps++, 1}))
-        return tfckpt_no_memory(err);
-      room = chunk_bytes;
-    }
-    work->tasks.items[work->tasks.count - 1].count++;
-    room -= weight;
+    if (is_large) TFCKPT_TRY(plan_large(work, i++, err));
   }
   return TFCKPT_OK;
 }
@@ -271,17 +280,21 @@ static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t c
   const tfckpt_sweep *sweep = work->sweep;
   tfckpt_batch batch = {.region = current->region, .chunk = chunk, .count = current->count};
   tfckpt_request *requests = tfckpt_arena_alloc(&lane->scratch, batch.count, sizeof *requests);
-  if (!requests) return tfckpt_no_memory(err);
+
+  tfckpt_extent *box = tfckpt_arena_alloc(&lane->scratch, current->axes, sizeof *box);
+  if (!requests || !box) return tfckpt_no_memory(err);
   uint64_t bytes = 0;
   for (size_t i = 0; i < batch.count; i++) {
     const tfckpt_region *region = &sweep->regions[batch.region + i];
     const tfckpt_tensor *tensor = region->tensor;
-    tfckpt_extent *box = tfckpt_arena_alloc(&lane->scratch, tensor->rank, sizeof *box);
-    if (!box) return tfckpt_no_memory(err);
-    tfckpt_box_of(tensor->rank, tensor->shape, region->slice, box);
-    if (current->tile) tfckpt_tile_piece(tensor->rank, box, current->tile, chunk, box);
-    requests[i] = (tfckpt_request){tensor, box, tfckpt_box_elements(tensor->rank, box), NULL};
-    bytes += tfckpt_weigh(tensor, requests[i].elements);
+    uint64_t elements = tfckpt_box_of(tensor->rank, tensor->shape, region->slice, box);
+    if (current->tile) {
+      tfckpt_tile_piece(tensor->rank, box, current->tile, chunk, box);
+      elements = tfckpt_box_elements(tensor->rank, box);
+    }
+    requests[i] = (tfckpt_request){tensor, box, elements, NULL};
+    bytes += tfckpt_weigh(tensor, elements);
+    box += tensor->rank;
   }
   TFCKPT_TRY(deliver(work, batch, requests, lane, err));
   return tfckpt_pass_advance(work->pass, bytes, err);

@@ -2,13 +2,10 @@
 #include "codec/table_seek.h"
 #include "codec/tensor_proto.h"
 #include "formats/table_open.h"
-#include "formats/tf_v2/tf_v2.h"
-#include "source/decoders.h"
+#include "formats/tf_v2/entry.h"
 
 #define MAX_INDEX_SIZE (4 * TFCKPT_GIB)
 #define TYPICAL_ENTRY_SIZE 28 /* on the small side, so that the catalogue seldom has to grow */
-
-static const char BIG_ENDIAN_MARK; /* its address is the `context` of a big-endian bundle */
 
 /* An entry whose key begins with NUL. It is a slice if some tensor lists it, and those come later.
  */
@@ -25,65 +22,27 @@ typedef struct reader {
   tfckpt_buffer key;
 } reader;
 
-typedef struct entry {
-  tfckpt_dtype dtype;
-  tfckpt_bytes shape;
-  uint64_t shard, offset, size;
-  uint32_t crc;
-  bool sliced;
-} entry;
+typedef tfckpt_bundle_entry entry;
 
 static tfckpt_status parse_entry(tfckpt_bytes message, entry *out, tfckpt_error *err) {
-  tfckpt_wire wire = tfckpt_wire_of(message);
-  *out = (entry){.crc = tfckpt_crc_unmask(0)};
-  for (tfckpt_field field; tfckpt_wire_next(&wire, &field);) {
-    switch (field.tag) {
-      case TFCKPT_TAG(1, VARINT): out->dtype = tfckpt_dtype_from_wire(field.value); break;
-      case TFCKPT_TAG(2, BYTES): out->shape = field.bytes; break;
-      case TFCKPT_TAG(3, VARINT): out->shard = field.value; break;
-      case TFCKPT_TAG(4, VARINT): out->offset = field.value; break;
-      case TFCKPT_TAG(5, VARINT): out->size = field.value; break;
-      case TFCKPT_TAG(6, FIXED32): out->crc = tfckpt_crc_unmask((uint32_t)field.value); break;
-      case TFCKPT_TAG(7, BYTES): out->sliced = true; break;
-      default: break;
-    }
-  }
-  return wire.malformed ? tfckpt_fail(err, TFCKPT_CORRUPT, "its entry is malformed") : TFCKPT_OK;
+  return tfckpt_bundle_entry_parse(message, out) ? TFCKPT_OK : tfckpt_fail(err, TFCKPT_CORRUPT, "its entry is malformed");
 }
 
 tfckpt_stored *tfckpt_tf_v2_stored(tfckpt_source *source) {
   return source->format == TFCKPT_FORMAT_TF_V2 ? tfckpt_stored_of(source) : NULL;
 }
 
-bool tfckpt_tf_v2_is_big_endian(const tfckpt_stored *stored) {
-  return stored->context == &BIG_ENDIAN_MARK;
-}
-
-static const tfckpt_decoder *decoder_for(const tfckpt_stored *stored, tfckpt_dtype dtype) {
-  if (dtype == TFCKPT_STRING) return &tfckpt_bundle_string_decoder;
-  if (dtype == TFCKPT_VARIANT) return &tfckpt_bundle_variant_decoder;
-  return tfckpt_tf_v2_is_big_endian(stored) && tfckpt_dtype_size(dtype) > 1
-             ? &tfckpt_big_endian_decoder
-             : NULL;
-}
-
 tfckpt_status tfckpt_tf_v2_add(tfckpt_stored *stored, tfckpt_description *description,
                                uint64_t size, uint32_t crc, tfckpt_error *err) {
-  tfckpt_bundle_piece *added = tfckpt_arena_alloc(&stored->source.arena, 1, sizeof *added);
-  if (!added) return tfckpt_no_memory(err);
-  uint64_t offset = description->slice.position;
-  *added = (tfckpt_bundle_piece){
-      .piece = {.offset = offset,
-                .size = size,
-                .decoder = decoder_for(stored, description->dtype),
-                .check = &added->check,
-                .shard = description->slice.shard},
-      .check = {.offset = offset, .size = size, .expected = crc, .kind = TFCKPT_CRC32C}};
-  tfckpt_shard *shard = &stored->shards.items[description->slice.shard];
-  shard->needed = TFCKPT_MAX(shard->needed, offset + size);
-  /* An empty tensor comes before the one that starts at its offset. */
-  description->slice.position = offset << 1 | (size != 0);
-  description->slice.origin = added;
+  tfckpt_bundle_piece *piece = tfckpt_arena_alloc(&stored->source.arena, 1, sizeof *piece);
+  if (!piece) return tfckpt_no_memory(err);
+  entry where = {.dtype = description->dtype,
+                 .shard = description->slice.shard,
+                 .offset = description->slice.position,
+                 .size = size,
+                 .crc = crc};
+  tfckpt_bundle_entry_place(stored, &where, piece, &description->slice);
+  tfckpt_shard_require(&stored->shards.items[where.shard], where.offset + size);
   description->string_bytes = size;
   return tfckpt_blame_file(tfckpt_source_add(&stored->source, description, err), err);
 }
@@ -91,11 +50,7 @@ tfckpt_status tfckpt_tf_v2_add(tfckpt_stored *stored, tfckpt_description *descri
 /* A fault in one entry is that tensor's alone, so it is kept for whoever reads it. */
 static tfckpt_status add_piece(reader *r, tfckpt_description *description, entry where,
                                const char *fault, tfckpt_error *err) {
-  uint64_t end;
-  if (!fault && where.shard >= r->stored->shards.count)
-    fault = "its entry names a shard that the index does not have";
-  if (!fault && !tfckpt_add(where.offset, where.size, &end))
-    fault = "its entry has an impossible offset or size";
+  if (!fault) fault = tfckpt_bundle_entry_fault(r->stored, &where);
   if (fault) where = (entry){0};
   description->slice.shard = (uint32_t)where.shard;
   description->slice.position = where.offset;
@@ -167,66 +122,13 @@ static tfckpt_status add_early_tensors(reader *r, tfckpt_error *err) {
   return TFCKPT_OK;
 }
 
-static tfckpt_status add_shards(reader *r, uint64_t count, tfckpt_error *err) {
-  if (!count || count > TFCKPT_MAX_SHARDS)
-    return tfckpt_fail(err, TFCKPT_CORRUPT,
-                       "its header counts %" PRIu64 " shards; from 1 to %d are possible", count,
-                       TFCKPT_MAX_SHARDS);
-  r->stored->source.shard_count = (uint32_t)count;
-  for (uint32_t shard = 0; shard < count; shard++) {
-    const char *path =
-        tfckpt_tf_v2_data_path(&r->opening->arena, r->stored->source.path, shard, (uint32_t)count);
-    TFCKPT_TRY(path ? tfckpt_stored_add_shard(r->stored, path, NULL, err) : tfckpt_no_memory(err));
-  }
-  return TFCKPT_OK;
-}
-
-static tfckpt_status keep_manifest(tfckpt_source *source, tfckpt_bytes manifest,
-                                   tfckpt_error *err) {
-  source->manifest = tfckpt_span(tfckpt_arena_string(&source->arena, manifest), manifest.size);
-  source->unjoined = source->path;
-  return source->manifest.data ? TFCKPT_OK : tfckpt_no_memory(err);
-}
-
-static tfckpt_status read_header(reader *r, tfckpt_bytes message, tfckpt_error *err) {
-  tfckpt_wire wire = tfckpt_wire_of(message);
-  uint64_t shards = 0;
-  for (tfckpt_field field; tfckpt_wire_next(&wire, &field);) {
-    if (field.tag == TFCKPT_TAG(1, VARINT)) shards = field.value;
-    if (field.tag == TFCKPT_TAG(2, VARINT))
-      r->stored->context = field.value == 1 ? (void *)&BIG_ENDIAN_MARK : NULL;
-    if (field.tag == TFCKPT_TAG(3, BYTES))
-      TFCKPT_TRY(tfckpt_checkpoint_version_check(field.bytes, err));
-    if (field.tag == TFCKPT_TAG(TFCKPT_MANIFEST_FIELD, BYTES))
-      TFCKPT_TRY(keep_manifest(&r->stored->source, field.bytes, err));
-  }
-  return wire.malformed ? tfckpt_fail(err, TFCKPT_CORRUPT, "its header is malformed")
-                        : add_shards(r, shards, err);
-}
-
-/* With the header lost, only the names of the data files tell how many there are. */
-static tfckpt_status guess_header(reader *r, tfckpt_error *err) {
-  const char *prefix = r->stored->source.path,
-             *folder = tfckpt_path_folder(&r->opening->arena, prefix);
-  tfckpt_listing listing = {0};
-  tfckpt_shard_name data;
-  uint32_t count = 1;
-  if (folder && r->opening->store) tfckpt_store_list(r->opening->store, folder, &listing, NULL);
-  for (size_t i = 0; i < listing.names.count; i++)
-    if (tfckpt_tf_v2_data_name(listing.names.items[i], &data) &&
-        tfckpt_bytes_equal(data.stem, tfckpt_text(tfckpt_path_name(prefix))))
-      count = data.count;
-  tfckpt_listing_free(&listing);
-  return add_shards(r, count, err);
-}
-
 static tfckpt_status read_entry(reader *r, tfckpt_bytes key, tfckpt_bytes value,
                                 tfckpt_error *err) {
   if (!r->stored->shards.count) {
-    if (!key.size) return read_header(r, value, err);
+    if (!key.size) return tfckpt_bundle_header_read(r->opening, r->stored, value, err);
     if (!r->stored->source.damage.count)
       return tfckpt_fail(err, TFCKPT_CORRUPT, "it has no header");
-    TFCKPT_TRY(guess_header(r, err));
+    TFCKPT_TRY(tfckpt_bundle_header_guess(r->opening, r->stored, err));
   }
   if (!key.size || *key.data) return add_tensor(r, key, value, err);
   early_entry early = {tfckpt_span(tfckpt_arena_string(&r->opening->arena, key), key.size), value,
@@ -245,22 +147,16 @@ static tfckpt_status read_block(reader *r, tfckpt_file *index, const tfckpt_bloc
   return st ? st : walked;
 }
 
-static tfckpt_status read_index(reader *r, tfckpt_file *index, tfckpt_error *err) {
-  tfckpt_arena *arena = &r->opening->arena;
+static tfckpt_status read_blocks(reader *r, tfckpt_file *index, tfckpt_error *err) {
   tfckpt_table table;
-  const uint8_t *bytes;
-  if (index->size > MAX_INDEX_SIZE)
-    return tfckpt_fail(err, TFCKPT_LIMIT, "an index may have 4 GiB at most");
-  TFCKPT_TRY(tfckpt_file_view(index, 0, index->size, arena, &bytes, err));
-  tfckpt_file loaded = tfckpt_memory_file(index->path, bytes, index->size);
-  TFCKPT_TRY(tfckpt_opening_table(r->opening, &r->stored->source, &loaded, &table, err));
+  TFCKPT_TRY(tfckpt_opening_table(r->opening, &r->stored->source, index, &table, err));
   size_t likely = index->size / TYPICAL_ENTRY_SIZE;
   if (!TFCKPT_RESERVE(&r->stored->source.entries, likely) ||
       !TFCKPT_RESERVE(&r->stored->source.slices, likely))
     return tfckpt_no_memory(err);
   for (size_t i = 0; i < table.block_count; i++) {
     tfckpt_error cause;
-    tfckpt_status st = read_block(r, &loaded, &table.blocks[i], &cause);
+    tfckpt_status st = read_block(r, index, &table.blocks[i], &cause);
     if (!st) continue;
     if (st != TFCKPT_CORRUPT || !r->opening->options.salvage) {
       if (st == TFCKPT_CORRUPT && table.block_count > 1)
@@ -273,7 +169,22 @@ static tfckpt_status read_index(reader *r, tfckpt_file *index, tfckpt_error *err
   }
   if (!r->stored->shards.count && !r->stored->source.damage.count)
     return tfckpt_fail(err, TFCKPT_CORRUPT, "it has no header");
-  return add_early_tensors(r, err);
+  TFCKPT_TRY(add_early_tensors(r, err));
+  return tfckpt_blame_file(tfckpt_source_finish(&r->stored->source, err), err);
+}
+
+static tfckpt_status read_index(reader *r, tfckpt_file *index, tfckpt_error *err) {
+  if (index->size > MAX_INDEX_SIZE)
+    return tfckpt_fail(err, TFCKPT_LIMIT, "an index may have 4 GiB at most");
+  tfckpt_file loaded;
+  if (r->stored->source.distant || index->size <= tfckpt_chunk_bytes(&r->stored->source)) {
+    const uint8_t *bytes;
+    TFCKPT_TRY(tfckpt_file_view(index, 0, index->size, &r->opening->arena, &bytes, err));
+    loaded = tfckpt_memory_file(index->path, bytes, index->size);
+    index = &loaded;
+  }
+  tfckpt_status st = tfckpt_bundle_read_whole(r->opening, r->stored, index, err);
+  return st == TFCKPT_UNSUPPORTED ? read_blocks(r, index, err) : st;
 }
 
 /* Finds the header and the entry of the one tensor wanted. If that is absent or in slices, or there
@@ -297,12 +208,9 @@ static bool seek_only_entry(const reader *r, tfckpt_file *index, tfckpt_bytes *h
 
 static tfckpt_status read_catalogue(reader *r, tfckpt_file *index, tfckpt_error *err) {
   tfckpt_bytes header, name, value;
-  if (seek_only_entry(r, index, &header, &name, &value)) {
-    TFCKPT_TRY(read_header(r, header, err));
-    TFCKPT_TRY(add_tensor(r, name, value, err));
-  } else {
-    TFCKPT_TRY(read_index(r, index, err));
-  }
+  if (!seek_only_entry(r, index, &header, &name, &value)) return read_index(r, index, err);
+  TFCKPT_TRY(tfckpt_bundle_header_read(r->opening, r->stored, header, err));
+  TFCKPT_TRY(add_tensor(r, name, value, err));
   return tfckpt_blame_file(tfckpt_source_finish(&r->stored->source, err), err);
 }
 

@@ -27,7 +27,7 @@ static inline char *tfckpt_tf_v2_data_path(tfckpt_arena *arena, const char *pref
   return tfckpt_shard_path(arena, prefix, ".data", shard, count);
 }
 
-/* ---- Reading (read.c, strings.c) ---- */
+/* ---- Reading (read.c, strings.c; see also entry.h) ---- */
 
 /* The `origin` of each stored slice of a bundle. */
 typedef struct tfckpt_bundle_piece {
@@ -47,7 +47,11 @@ tfckpt_status tfckpt_tf_v2_add(tfckpt_stored *stored, tfckpt_description *descri
 
 /* The stored source of a bundle as it was opened, or NULL for a view or any other source. */
 tfckpt_stored *tfckpt_tf_v2_stored(tfckpt_source *source);
-bool tfckpt_tf_v2_is_big_endian(const tfckpt_stored *stored);
+
+extern const char tfckpt_bundle_big_endian; /* its address is the `context` of such a bundle */
+static inline bool tfckpt_tf_v2_is_big_endian(const tfckpt_stored *stored) {
+  return stored->context == &tfckpt_bundle_big_endian;
+}
 
 extern const tfckpt_decoder tfckpt_bundle_string_decoder, tfckpt_bundle_variant_decoder;
 

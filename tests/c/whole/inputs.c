@@ -99,6 +99,24 @@ static void save_model(const char *path, columns c, tfckpt_write_options options
   save(path, inputs, TFCKPT_COUNT(inputs) - !has_strings, &options);
 }
 
+/* As many whole tensors as rows. A few are strings. */
+static void save_many(tfckpt_arena *arena, const char *path, columns c) {
+  static const int64_t WIDTHS[] = {1, 3, ROW_WIDTH};
+  tfckpt_input *inputs = TFCKPT_NEW(arena, tfckpt_input, c.rows);
+  if (!inputs) abort();
+  for (int64_t i = 0; i < c.rows; i++) {
+    inputs[i] = (tfckpt_input){.name = tfckpt_arena_printf(arena, "layer_%" PRId64 "/bias", i),
+                               .dtype = TFCKPT_FLOAT32,
+                               .rank = 1,
+                               .shape = &WIDTHS[i % 3],
+                               .data = c.floats + i * ROW_WIDTH};
+    if (i % 9000) continue;
+    inputs[i].dtype = TFCKPT_STRING;
+    inputs[i].data = &c.words[i];
+  }
+  save(path, inputs, (size_t)c.rows, &(tfckpt_write_options){.shards = 2});
+}
+
 static void save_report(const char *path, columns c, tfckpt_format format) {
   const tfckpt_input inputs[] = {
       {.name = "w", .dtype = TFCKPT_FLOAT32, SHAPE(c.rows, ROW_WIDTH), .data = c.floats},
@@ -174,6 +192,7 @@ void make_inputs(int64_t rows) {
   save_report("in/reports/2", other, TFCKPT_FORMAT_TF_V1);
   save_report("in/reports/3", other, TFCKPT_FORMAT_FCV1);
   save_objects("in/objects", c);
+  save_many(&arena, "in/many", c);
   save_graphs(&arena, c);
   tfckpt_arena_free(&arena);
 }

@@ -21,14 +21,12 @@ static void digest_and_release(attempt *now, const tfckpt_array *array, uint64_t
 }
 
 tfckpt_status digest_source(attempt *now, tfckpt_source *source) {
-  tfckpt_array arrays[16] = {0};
-  size_t count = tfckpt_tensor_count(source);
-  if (count > TFCKPT_COUNT(arrays)) abort();
-  for (size_t i = 0; i < count; i++) arrays[i].tensor = tfckpt_tensor_at(source, i);
+  tfckpt_array *arrays;
   tfckpt_load_options options = {.borrow = true, .run = &now->run};
-  TFCKPT_TRY(tfckpt_load(source, arrays, count, &options, &now->err));
-  for (size_t i = 0; i < count; i++)
+  TFCKPT_TRY(tfckpt_load_all(source, &options, &arrays, &now->err));
+  for (size_t i = 0; i < tfckpt_tensor_count(source); i++)
     digest_and_release(now, &arrays[i], arrays[i].tensor->elements);
+  tfckpt_free(arrays);
   return TFCKPT_OK;
 }
 
@@ -310,6 +308,7 @@ const workload workloads[] = {
     FORMAT("servers", .format = TFCKPT_FORMAT_ELASTICDL, .shards = 2),
     FORMAT("old-servers", .format = TFCKPT_FORMAT_ELASTICDL, .layout = "2019"),
     READ("graph.pb"),
+    READ("many"),
     {"search a folder", summarize, .from = "in/series"},
     {"verify bad data", verify, .from = "in/bad-data"},
     {"verify a bad index", verify, .from = "in/bad-index", .salvage = true},
