@@ -189,9 +189,12 @@ tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *so
         target->format->choose_folder(source, &sink->options, &target->path, &sink->arena, err));
   sink->name = tfckpt_path_name(target->path);
   sink->publication = &target->publication;
-  TFCKPT_TRY(sink->options.dry_run
-                 ? tfckpt_target_check(target->path, err)
-                 : tfckpt_publication_begin(sink->publication, target->path, err));
+  if (sink->options.dry_run)
+    TFCKPT_TRY(tfckpt_target_check(target->path, err));
+  else if (target->format->choose_folder)
+    TFCKPT_TRY(tfckpt_publication_begin_folder(sink->publication, target->path, err));
+  else
+    TFCKPT_TRY(tfckpt_publication_begin(sink->publication, target->path, err));
   if (target->format->choose_folder) return TFCKPT_OK;
 
   survey old;

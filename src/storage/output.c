@@ -11,11 +11,14 @@
 #define WRITEBACK_STEP (8 * TFCKPT_MIB)
 #define LEAST_STEADY_WRITE (64 * TFCKPT_KIB)
 #define SCATTERED_DISCOUNT 32
+#define LEAST_RESERVED                                                       \
+  TFCKPT_MIB /* less shows a full disk soon enough, and syncs faster without \
+              */
 
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err) {
   output->fd = -1;
   if (!output->path) return TFCKPT_OK;
-  int fd = open(output->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  int fd = open(output->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (fd < 0) return tfckpt_fail_errno(err, "cannot create %s", output->final_path);
   if (tfckpt_descriptor_may_stay(fd))
     output->fd = fd;
@@ -42,9 +45,8 @@ static tfckpt_status release(const tfckpt_output *output, int fd, bool succeeded
 tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_error *err) {
   if (output->path) {
     int fd = acquire(output);
-    return release(
-        output, fd,
-        fd >= 0 && tfckpt_file_preallocate(fd, size) == 0 && ftruncate(fd, (off_t)size) == 0, err);
+    bool reserved = fd >= 0 && (size < LEAST_RESERVED || tfckpt_file_preallocate(fd, size) == 0);
+    return release(output, fd, reserved && ftruncate(fd, (off_t)size) == 0, err);
   }
   char *memory = realloc(output->memory, size + !size);
   if (!memory) return tfckpt_no_memory(err);

@@ -18,7 +18,7 @@ typedef struct tfckpt_output {
   tfckpt_flusher flusher;
 } tfckpt_output;
 
-/* Creates the file at `path`, or the memory. */
+/* Creates the file at `path`, for its owner alone, or the memory. */
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err);
 
 /* Makes it `size` bytes long, ahead of writing, so that a full disk shows at once. Memory must be

@@ -41,6 +41,12 @@ tfckpt_status tfckpt_publication_begin(tfckpt_publication *publication, const ch
   return tfckpt_staging_open(&publication->staging, target, &publication->arena, err);
 }
 
+tfckpt_status tfckpt_publication_begin_folder(tfckpt_publication *publication, const char *target,
+                                              tfckpt_error *err) {
+  TFCKPT_TRY(tfckpt_publication_begin(publication, target, err));
+  return tfckpt_staging_folder(&publication->staging, &publication->arena, &publication->root, err);
+}
+
 static tfckpt_status stage(tfckpt_publication *publication, const char *name, tfckpt_role role,
                            tfckpt_staged **out, tfckpt_error *err) {
   tfckpt_arena *arena = &publication->arena;
@@ -50,12 +56,15 @@ static tfckpt_status stage(tfckpt_publication *publication, const char *name, tf
   file->output.fd = -1;
   file->output.durable = true;
   file->name = tfckpt_arena_string(arena, tfckpt_text(name));
-  file->output.final_path = tfckpt_path_join(arena, publication->staging.folder, name);
-  file->output.path =
-      tfckpt_arena_printf(arena, "%s/%zu", publication->staging.path, publication->files.count);
+  const char *root = publication->root;
+  file->output.final_path =
+      tfckpt_path_join(arena, root ? publication->target : publication->staging.folder, name);
+  file->output.path = root ? tfckpt_path_join(arena, root, name)
+                           : tfckpt_staging_name(&publication->staging, arena);
   if (!file->name || !file->output.final_path || !file->output.path ||
       !TFCKPT_PUSH(&publication->files, file))
     return tfckpt_no_memory(err);
+  if (root && strchr(name, '/')) TFCKPT_TRY(tfckpt_make_folders(file->output.path, NULL, err));
   *out = file;
   return TFCKPT_OK;
 }
@@ -146,32 +155,40 @@ static tfckpt_status blank(tfckpt_publication *publication, const char *name, tf
   return settle(publication, err);
 }
 
+/* Leaves the bits in `kept` as they are. On a file system without permissions, such as FAT, every
+ * file has the same, and they cannot be set. */
+static bool set_mode(const char *path, mode_t mode, mode_t kept) {
+  struct stat now;
+  if (stat(path, &now) != 0) return false;
+  mode_t differing = (now.st_mode ^ mode) & 0666;
+  return chmod(path, mode | (now.st_mode & kept)) == 0 || !differing;
+}
+
 static bool is_ours_to_sync(const tfckpt_staged *file) {
   return file->role && !file->adopted;
 }
 
-/* A private checkpoint must not become readable by being replaced. */
-static tfckpt_status keep_private(const tfckpt_publication *publication, tfckpt_error *err) {
-  mode_t allowed = 0777;
+/* Files are private while they are written. A private checkpoint must not become readable by being
+ * replaced, either. */
+static tfckpt_status set_permissions(const tfckpt_publication *publication, tfckpt_error *err) {
+  mode_t allowed = publication->staging.usual_mode & 0666;
   for (size_t i = 0; i < publication->retired.count; i++) {
     struct stat old;
     const char *name = publication->retired.items[i].name;
     if (stat(in_folder(publication, name, &(path_text){{0}}), &old) == 0)
       allowed &= old.st_mode | S_IRWXU;
   }
-  for (size_t i = 0; allowed != 0777 && i < publication->files.count; i++) {
+  for (size_t i = 0; i < publication->files.count; i++) {
     const tfckpt_staged *file = publication->files.items[i];
-    struct stat now;
-    if (is_ours_to_sync(file) && stat(file->output.path, &now) == 0 &&
-        now.st_mode & 0777 & ~allowed && chmod(file->output.path, now.st_mode & allowed) != 0)
-      return tfckpt_fail_errno(err, "cannot keep %s private", file->output.final_path);
+    if (is_ours_to_sync(file) && !set_mode(file->output.path, allowed, 0))
+      return tfckpt_fail_errno(err, "cannot set the permissions of %s", file->output.final_path);
   }
   return TFCKPT_OK;
 }
 
 static tfckpt_status sync_files(tfckpt_publication *publication, tfckpt_error *err) {
   tfckpt_staged **files = publication->files.items;
-  TFCKPT_TRY(keep_private(publication, err));
+  TFCKPT_TRY(set_permissions(publication, err));
   for (size_t i = 1; i < publication->files.count; i++)
     if (is_ours_to_sync(files[i])) TFCKPT_TRY(tfckpt_output_start_sync(&files[i]->output, err));
   for (size_t i = 0; i < publication->files.count; i++)
@@ -266,34 +283,26 @@ tfckpt_status tfckpt_publication_commit(tfckpt_publication *publication, tfckpt_
   return st;
 }
 
-/* Arranges the staged files in `root`, and syncs each folder that it makes. */
-static tfckpt_status fill_folder(tfckpt_publication *publication, const char *root,
-                                 tfckpt_error *err) {
-  TFCKPT_TRY(tfckpt_make_folders(root, NULL, err));
+static tfckpt_status sync_folders(tfckpt_publication *publication, tfckpt_error *err) {
   for (size_t i = 0; i < publication->files.count; i++) {
     const tfckpt_staged *file = publication->files.items[i];
-    if (!file->role) continue;
-    const char *path = tfckpt_path_join(&publication->arena, root, file->name);
-    const char *folder = path ? tfckpt_path_folder(&publication->arena, path) : NULL;
-    if (!folder) return tfckpt_no_memory(err);
-    TFCKPT_TRY(tfckpt_make_folders(folder, NULL, err));
-    TFCKPT_TRY(move(file->output.path, path, err));
-    if (strcmp(folder, root) != 0) TFCKPT_TRY(tfckpt_sync_folder(folder, err));
+    if (!strchr(file->name, '/')) continue;
+    const char *folder = tfckpt_path_folder(&publication->arena, file->output.path);
+    TFCKPT_TRY(folder ? tfckpt_sync_folder(folder, err) : tfckpt_no_memory(err));
   }
-  return tfckpt_sync_folder(root, err);
+  return tfckpt_sync_folder(publication->root, err);
 }
 
 tfckpt_status tfckpt_publication_commit_folder(tfckpt_publication *publication, bool replace,
                                                tfckpt_error *err) {
-  const char *target = publication->target;
-  const char *root = tfckpt_path_join(&publication->arena, publication->staging.path, "folder/");
-  if (!root) return tfckpt_no_memory(err);
-  TFCKPT_TRY(sync_files(publication, err));
-  TFCKPT_TRY(fill_folder(publication, root, err));
+  const char *target = publication->target, *root = publication->root;
   struct stat old;
   bool exists = stat(target, &old) == 0 && S_ISDIR(old.st_mode);
-  if (exists && chmod(root, (old.st_mode & 07777) | S_IRWXU) != 0)
-    return tfckpt_fail_errno(err, "cannot keep the permissions of %s", target);
+  if (!(exists ? set_mode(root, (old.st_mode & 07777) | S_IRWXU, 0)
+               : set_mode(root, publication->staging.usual_mode, S_ISGID)))
+    return tfckpt_fail_errno(err, "cannot set the permissions of %s", target);
+  TFCKPT_TRY(sync_files(publication, err));
+  TFCKPT_TRY(sync_folders(publication, err));
   if (rename(root, target) != 0) {
     if (errno != ENOTEMPTY && errno != EEXIST)
       return tfckpt_fail_errno(err, "cannot publish %s", target);

@@ -40,6 +40,7 @@ typedef struct tfckpt_retired {
 typedef struct tfckpt_publication {
   const char *target;
   tfckpt_staging staging;
+  const char *root; /* for a target that is a folder, the hidden one that will become it */
   TFCKPT_VECTOR(tfckpt_staged *) files;
   TFCKPT_VECTOR(tfckpt_retired) retired;
   tfckpt_arena arena;
@@ -51,6 +52,11 @@ tfckpt_status tfckpt_target_check(const char *target, tfckpt_error *err);
 /* Takes the target for this writer. Call tfckpt_publication_close whatever the result. */
 tfckpt_status tfckpt_publication_begin(tfckpt_publication *publication, const char *target,
                                        tfckpt_error *err);
+
+/* The same for a target that is a folder. The names of its files are final, and may have folders in
+ * them. */
+tfckpt_status tfckpt_publication_begin_folder(tfckpt_publication *publication, const char *target,
+                                              tfckpt_error *err);
 
 /* Stages an empty file. With TFCKPT_ROLE_NONE it is scratch, unless it is given a role and a name
  * before the commit. */
@@ -72,8 +78,8 @@ tfckpt_status tfckpt_publication_retire(tfckpt_publication *publication, const c
 
 tfckpt_status tfckpt_publication_commit(tfckpt_publication *publication, tfckpt_error *err);
 
-/* Instead, makes the target a folder of the staged files, whose names may have folders in them.
- * With `replace`, an old folder is swapped out and deleted with all that it holds. */
+/* The same for a folder. With `replace`, an old one is swapped out and deleted with all that it
+ * holds. */
 tfckpt_status tfckpt_publication_commit_folder(tfckpt_publication *publication, bool replace,
                                                tfckpt_error *err);
 

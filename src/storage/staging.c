@@ -12,6 +12,8 @@
 #include "storage/path.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define LOCK_FLAGS (O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+#define NUMBERED "%s.%zu"
 
 tfckpt_status tfckpt_sync_folder(const char *folder, tfckpt_error *err) {
   if (!*folder) folder = ".";
@@ -41,28 +43,37 @@ tfckpt_status tfckpt_make_folders(const char *path, size_t *existing, tfckpt_err
   return TFCKPT_OK;
 }
 
-/* Removes all that is in a folder, following no link. Returns whether there was anything. */
-static bool clear(int parent, const char *name, int depth_left) { /* NOLINT(misc-no-recursion) */
-  int fd = depth_left ? openat(parent, name, FOLDER_FLAGS | O_NOFOLLOW) : -1;
+/* Removes a file, or a folder with all that is in it, following no link. */
+static void remove_tree(int parent, const char *name, int depth) { /* NOLINT(misc-no-recursion) */
+  enum { MAX_DEPTH = 32 };
+  if (unlinkat(parent, name, 0) == 0 || errno == ENOENT || depth == MAX_DEPTH) return;
+  int fd = openat(parent, name, FOLDER_FLAGS | O_NOFOLLOW);
   DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-  bool found = false;
-  for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-    if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")) continue;
-    found = true;
-    if (unlinkat(fd, entry->d_name, 0) == 0) continue;
-    clear(fd, entry->d_name, depth_left - 1);
-    unlinkat(fd, entry->d_name, AT_REMOVEDIR);
-  }
+  for (const struct dirent *entry; entries && (entry = readdir(entries));)
+    if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+      remove_tree(fd, entry->d_name, depth + 1);
   if (entries)
     closedir(entries);
   else if (fd >= 0)
     close(fd);
-  return found;
+  unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-static bool clear_staging(const tfckpt_staging *staging) {
-  enum { MAX_DEPTH = 32 };
-  return clear(staging->lock, ".", MAX_DEPTH);
+/* Removes what has a numbered name. Returns whether there was anything. */
+static bool clear_leavings(const char *folder, const char *lock_name) {
+  DIR *entries = opendir(*folder ? folder : ".");
+  size_t size = strlen(lock_name);
+  bool found = false;
+  for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+    const char *name = entry->d_name;
+    if (strncmp(name, lock_name, size) != 0 || name[size] != '.' ||
+        name[size + 1 + strspn(name + size + 1, "0123456789")])
+      continue;
+    remove_tree(dirfd(entries), name, 0);
+    found = true;
+  }
+  if (entries) closedir(entries);
+  return found;
 }
 
 static tfckpt_status fail_busy(const char *target, tfckpt_error *err) {
@@ -70,15 +81,34 @@ static tfckpt_status fail_busy(const char *target, tfckpt_error *err) {
                      target);
 }
 
-/* Fails if another writer holds the folder, or has just removed it. */
-static tfckpt_status lock(int fd, const char *path, const char *target, tfckpt_error *err) {
-  struct stat held, named;
+/* Fails if another writer holds the file, or has just removed it. */
+static tfckpt_status lock(int fd, const char *path, const char *target, struct stat *held,
+                          tfckpt_error *err) {
+  struct stat named;
   /* On a file system without locks, writers are not kept apart. */
   bool busy = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   bool gone = stat(path, &named) != 0;
-  if ((gone && errno != ENOENT) || fstat(fd, &held) != 0)
+  if ((gone && errno != ENOENT) || fstat(fd, held) != 0)
     return tfckpt_fail_errno(err, "cannot write %s", target);
-  return busy || gone || named.st_ino != held.st_ino ? fail_busy(target, err) : TFCKPT_OK;
+  return busy || gone || named.st_ino != held->st_ino ? fail_busy(target, err) : TFCKPT_OK;
+}
+
+/* Unless the writer that made the lock file is alive, removes it and all that the writer left. */
+static tfckpt_status take_over(tfckpt_staging *staging, const char *path, const char *target,
+                               tfckpt_error *err) {
+  int fd = open(path, LOCK_FLAGS);
+  if (fd < 0 && errno == ENOENT) return TFCKPT_OK;
+  if (fd < 0) return tfckpt_fail_errno(err, "cannot write %s by way of %s", target, path);
+  tfckpt_status st = lock(fd, path, target, &(struct stat){0}, err);
+  if (!st) staging->interrupted = clear_leavings(staging->folder, tfckpt_path_name(path));
+  if (!st && unlink(path) != 0) st = tfckpt_fail_errno(err, "cannot remove %s", path);
+  close(fd);
+  return st;
+}
+
+/* It is always made anew, so that its permissions show what the umask or the folder's ACL allow. */
+static int create_lock(const char *path) {
+  return open(path, LOCK_FLAGS | O_CREAT | O_EXCL, 0777);
 }
 
 tfckpt_status tfckpt_staging_open(tfckpt_staging *staging, const char *target, tfckpt_arena *arena,
@@ -93,27 +123,47 @@ tfckpt_status tfckpt_staging_open(tfckpt_staging *staging, const char *target, t
   staging->folder = folder;
   TFCKPT_TRY(tfckpt_make_folders(folder, &staging->existing, err));
 
-  bool made = mkdir(path, 0700) == 0;
-  if (!made && errno != EEXIST) return tfckpt_fail_errno(err, "cannot write %s", target);
-  int fd = open(path, FOLDER_FLAGS | O_NOFOLLOW);
-  if (fd < 0 && errno == ENOENT) return fail_busy(target, err);
-  tfckpt_status st = fd < 0 ? tfckpt_fail_errno(err, "cannot write %s by way of %s", target, path)
-                            : lock(fd, path, target, err);
+  int fd = create_lock(path);
+  if (fd < 0 && errno == EEXIST) {
+    TFCKPT_TRY(take_over(staging, path, target, err));
+    if ((fd = create_lock(path)) < 0 && errno == EEXIST) return fail_busy(target, err);
+  }
+  if (fd < 0) return tfckpt_fail_errno(err, "cannot write %s", target);
+  struct stat held;
+  tfckpt_status st = lock(fd, path, target, &held, err);
   if (st) {
-    if (fd >= 0) close(fd);
-    if (made && st != TFCKPT_EXISTS) rmdir(path);
+    if (st != TFCKPT_EXISTS) unlink(path);
+    close(fd);
     return st;
   }
   staging->path = path;
   staging->lock = fd;
-  staging->interrupted = !made && clear_staging(staging);
+  staging->usual_mode = held.st_mode & 0777;
   return TFCKPT_OK;
+}
+
+const char *tfckpt_staging_name(tfckpt_staging *staging, tfckpt_arena *arena) {
+  const char *path = tfckpt_arena_printf(arena, NUMBERED, staging->path, staging->count++);
+  /* A crash of the machine can lose the lock file and keep these. */
+  if (path) remove_tree(AT_FDCWD, path, 0);
+  return path;
+}
+
+tfckpt_status tfckpt_staging_folder(tfckpt_staging *staging, tfckpt_arena *arena, const char **out,
+                                    tfckpt_error *err) {
+  const char *path = tfckpt_staging_name(staging, arena);
+  if (!path || !(*out = TFCKPT_JOIN(arena, path, "/"))) return tfckpt_no_memory(err);
+  return mkdir(path, 0700) == 0 ? TFCKPT_OK : tfckpt_fail_errno(err, "cannot create %s", path);
 }
 
 void tfckpt_staging_close(tfckpt_staging *staging) {
   if (staging->path) {
-    clear_staging(staging);
-    rmdir(staging->path);
+    char path[2 * PATH_MAX];
+    for (size_t i = 0; i < staging->count; i++) {
+      snprintf(path, sizeof path, NUMBERED, staging->path, i);
+      remove_tree(AT_FDCWD, path, 0);
+    }
+    unlink(staging->path);
     close(staging->lock);
   }
   char folder[PATH_MAX];

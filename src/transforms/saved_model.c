@@ -127,7 +127,8 @@ static tfckpt_status find_assets(const tfckpt_rewrite *job, tfckpt_listing *out,
 static tfckpt_status stage_variables(const tfckpt_rewrite *job, tfckpt_publication *publication,
                                      tfckpt_error *err) {
   tfckpt_arena *arena = &publication->arena;
-  const char *root = publication->staging.path;
+  const char *root;
+  TFCKPT_TRY(tfckpt_staging_folder(&publication->staging, arena, &root, err));
   const char *folder = tfckpt_path_join(arena, root, "variables");
   const char *prefix = tfckpt_path_join(arena, root, "variables/variables");
   if (!folder || !prefix) return tfckpt_no_memory(err);
@@ -138,7 +139,7 @@ static tfckpt_status stage_variables(const tfckpt_rewrite *job, tfckpt_publicati
   for (size_t i = 0; !st && i < files.names.count; i++) {
     const char *path = tfckpt_path_join(arena, folder, files.names.items[i]);
     tfckpt_staged *staged;
-    st = path ? tfckpt_publication_adopt(publication, path + strlen(root) + 1, path, &staged, err)
+    st = path ? tfckpt_publication_adopt(publication, path + strlen(root), path, &staged, err)
               : tfckpt_no_memory(err);
   }
   tfckpt_listing_free(&files);
@@ -152,7 +153,7 @@ tfckpt_status tfckpt_saved_model_stage(tfckpt_rewrite *job, tfckpt_publication *
   tfckpt_status st = job->folder ? find_assets(job, &assets, err) : TFCKPT_OK;
   if (!job->folder)
     tfckpt_note(job->options.run, "the graph came without its folder, so no assets are copied");
-  if (!st) st = tfckpt_publication_begin(publication, job->options.target, err);
+  if (!st) st = tfckpt_publication_begin_folder(publication, job->options.target, err);
   for (size_t i = 0; !st && i < assets.names.count; i++) {
     const char *path = assets.names.items[i];
     st = tfckpt_publication_copy(publication, path + strlen(job->folder), path, err);
