@@ -16,7 +16,7 @@ import ours
 import peers
 from disk import OUT
 from harness import MB, Race, row
-from sides import EXPORT, TARGET, V2_FILES, plain_loop
+from sides import EXPORT, TARGET, V2_FILES, Driver, plain_loop
 from sweep import feature, numbered
 
 
@@ -170,4 +170,6 @@ def merge_by_moving(size):
 
     rivals = {"MergeV2Checkpoints": peers.durably(move)}
     sides = ours.writes("merge", paths, TARGET, move=True)
-    return Race(sides, rivals, output=TARGET, set_up=link_inputs)
+    files = [path + suffix for path in paths for suffix in (".data-00000-of-00001", ".index")]
+    loops = {"1 thread": Driver("floor", "move", 1, OUT, 0, 0, *files)}
+    return Race(sides, rivals, loops=loops, output=TARGET, set_up=link_inputs)

@@ -5,9 +5,11 @@
  *
  *   load     read into fresh memory          write   from memory to a file in FOLDER, then sync
  *   map      checksum a mapping              copy    read all, write WRITTEN bytes, then sync
- *   verify   read through a small buffer
+ *   verify   read through a small buffer     move    give files in FOLDER new names, and an index
  *
  * Where a format takes several files, a writer also makes and syncs that many OTHERS, of one byte.
+ * Writers publish as any must that is to survive a crash: under hidden names, then renaming, the
+ * last file only when the others are in place.
  */
 #include <fcntl.h>
 #include <isa-l/crc.h>
@@ -159,11 +161,19 @@ static void time_maps(loop *work) {
   }
 }
 
+/* The hidden name is this, and the final one lacks its dot. */
+#define HIDDEN(number) ((const char[]){'.', (char)('a' + (number)), '\0'})
+
 static int create(int folder, size_t number) {
-  const char name[] = {(char)('a' + number), '\0'};
-  int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0666);
+  int file = openat(folder, HIDDEN(number), O_WRONLY | O_CREAT | O_EXCL, 0666);
   bench_require(file >= 0, "cannot make a file");
   return file;
+}
+
+static void publish(int folder, size_t first, size_t end) {
+  for (size_t i = first; i < end; i++)
+    bench_require(!renameat(folder, HIDDEN(i), folder, HIDDEN(i) + 1), "cannot rename");
+  bench_require(first == end || !fsync(folder), "cannot sync");
 }
 
 static void sync_and_close(int file) {
@@ -202,7 +212,35 @@ static void time_writes(loop *work, const char *folder_path, size_t other_count)
       bench_require(!posix_fallocate(work->to, 0, (off_t)work->length), "cannot reserve space");
     write_all(work);
     for (size_t i = 0; i < other_count; i++) sync_and_close(others[i]);
-    sync_and_close(folder);
+    publish(folder, 0, other_count);
+    publish(folder, other_count, other_count + 1);
+    close(folder);
+    bench_stop();
+  }
+}
+
+/* The paths are pairs of a data file and its index. Until the new index is in place the old ones
+ * must stay whole, and each must be gone before its data is. */
+static void time_moves(const char *folder_path, char **paths, size_t pairs) {
+  while (bench_start()) {
+    int folder = open(folder_path, O_RDONLY | O_DIRECTORY), index = create(folder, pairs);
+    bench_require(write(index, "", 1) == 1, "cannot write");
+    for (size_t i = 0; i < pairs; i++) {
+      bench_require(!linkat(AT_FDCWD, paths[2 * i], folder, HIDDEN(i) + 1, 0), "cannot link");
+      sync_and_close(open(paths[2 * i], O_RDONLY));
+    }
+    sync_and_close(index);
+    bench_require(!fsync(folder), "cannot sync");
+    publish(folder, pairs, pairs + 1);
+    close(folder);
+    for (size_t i = 0; i < pairs; i++) {
+      char *old = paths[2 * i + 1], *slash = strrchr(old, '/');
+      bench_require(slash && !unlink(old), "cannot remove an index");
+      *slash = '\0';
+      sync_and_close(open(old, O_RDONLY | O_DIRECTORY));
+      *slash = '/';
+      bench_require(!unlink(paths[2 * i]), "cannot remove a data file");
+    }
     bench_stop();
   }
 }
@@ -211,6 +249,10 @@ int main(int argc, char **argv) {
   bench_require(argc > 6, "usage: bench_floor KIND THREADS FOLDER WRITTEN OTHERS FILE...");
   const char *kind = argv[1];
   size_t count = (size_t)argc - 6, others = smaller(strtoull(argv[5], NULL, 10), MAX_OTHERS);
+  if (bench_is(kind, "move")) {
+    time_moves(argv[3], argv + 6, count / 2);
+    return EXIT_SUCCESS;
+  }
   loop work = {.paths = argv + 6,
                .starts = bench_allocate(count + 1, sizeof *work.starts),
                .reads = true,
