@@ -103,6 +103,15 @@ static tfckpt_status read_batch(const cli_excerpt *excerpt, cursor place, batch 
                      &(tfckpt_load_options){.run = excerpt->run}, err);
 }
 
+/* Reading a value of each chosen row makes all their checks in one job, not in one a batch. */
+static tfckpt_status check_rows(cli_excerpt firsts, batch *values, tfckpt_error *err) {
+  if (cli_excerpt_size(&firsts) <= BATCH || !firsts.axes->indices) return TFCKPT_OK;
+  for (size_t i = 1; i < firsts.tensor->rank; i++) firsts.axes[i].shown = 1;
+  tfckpt_status st = read_batch(&firsts, (cursor){0}, values, err);
+  release(values);
+  return st;
+}
+
 /* ---- As text ---- */
 
 typedef struct printing {
@@ -279,7 +288,7 @@ tfckpt_status cli_excerpt_print(const cli_excerpt *excerpt, cli_json *json, tfck
   if (!values) return cli_refuse(err, "out of memory");
   values->count = values->run_count = 0;
   printing p = {.excerpt = excerpt, .json = json, .restarted = rank, .width = cli_columns(stdout)};
-  tfckpt_status st = TFCKPT_OK;
+  tfckpt_status st = check_rows(*excerpt, values, err);
   while (!st && p.place.passed < total && !ferror(stdout)) {
     st = read_batch(excerpt, p.place, values, err);
     if (!st) print_batch(&p, values);

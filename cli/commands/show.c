@@ -180,10 +180,32 @@ static tfckpt_status show_values(showing *job, const tfckpt_tensor *tensor, tfck
   return cli_excerpt_print(&excerpt, job->json, err);
 }
 
+/* Showing any value of a tensor checks all of it, which goes faster for many in one job. So this
+ * reads a value each of the next few, and returns how many. A fault will show again in its turn. */
+static size_t check_ahead(const showing *job, const tfckpt_tensor *const *tensors, size_t count) {
+  enum { MOST_TENSORS = 256, MOST_BYTES = 256 << 20 };
+  tfckpt_extent first[TFCKPT_MAX_RANK];
+  tfckpt_array arrays[MOST_TENSORS];
+  size_t taken = 0, used = 0;
+  if (job->slice || job->row_count || cli_flag(job->call, "no-verify")) return count;
+  for (size_t i = 0; i < TFCKPT_MAX_RANK; i++) first[i] = (tfckpt_extent){0, 1};
+  for (uint64_t bytes = 0; taken < count && used < MOST_TENSORS && bytes < MOST_BYTES; taken++) {
+    const tfckpt_tensor *tensor = tensors[taken];
+    if (tensor->elements <= DEFAULT_VALUES) continue;
+    arrays[used++] = (tfckpt_array){.tensor = tensor, .slice = first};
+    bytes += tensor->bytes;
+  }
+  tfckpt_load_options options = {.run = &job->call->run};
+  if (used > 1) tfckpt_load(job->source, arrays, used, &options, NULL);
+  for (size_t i = 0; i < used; i++) tfckpt_memory_release(arrays[i].memory);
+  return taken;
+}
+
 /* One tensor that cannot be read does not hide the others. */
 static tfckpt_status show_all(showing *job, const tfckpt_tensor *const *tensors, size_t count,
                               tfckpt_error *err) {
-  for (size_t i = 0; i < count && !ferror(stdout); i++) {
+  for (size_t i = 0, checked = 0; i < count && !ferror(stdout); i++) {
+if (i == checked) checked += check_ahead(job, tensors + i, count - i);
     if (job->json) {
       cli_json_object(job->json, NULL);
       cli_json_describe(job->json, tensors[i]);

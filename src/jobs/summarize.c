@@ -53,6 +53,8 @@ static void print_element(tfckpt_printer *p, tfckpt_dtype dtype, const void *ele
 }
 
 size_t tfckpt_element_print(tfckpt_dtype dtype, const void *element, char *out, size_t size) {
+  if (size >= TFCKPT_NUMBER_TEXT_SIZE && tfckpt_dtype_describe(dtype)->kind == TFCKPT_KIND_FLOAT)
+    return (size_t)(tfckpt_number_text(dtype, element, TFCKPT_SHORTEST, out) - out);
   tfckpt_printer p = {out, size, 0};
   print_element(&p, dtype, element, TFCKPT_SHORTEST);
   return tfckpt_printer_end(&p);

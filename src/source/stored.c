@@ -225,6 +225,25 @@ static tfckpt_status read_stored(tfckpt_source *source, const tfckpt_request *re
   return st;
 }
 
+tfckpt_status tfckpt_stored_announce(tfckpt_stored *stored, const tfckpt_request *request,
+                                     tfckpt_lane *lane, bool *unchecked, tfckpt_error *err) {
+  fetch_list fetches = {0};
+  tfckpt_status st = plan(stored, request, 1, lane, &fetches, err);
+  *unchecked = false;
+  for (size_t i = 0; !st && i < fetches.count; i++) {
+    tfckpt_extent held[TFCKPT_MAX_RANK];
+    tfckpt_cursor cursor = cursor_at(stored, request->tensor, fetches.items[i].slice, lane, held);
+    const tfckpt_piece *piece = cursor.piece;
+    /* A decoder checks its piece while preparing it. */
+    if (piece->decoder || !piece->check || piece->check->verdict != TFCKPT_UNCHECKED) continue;
+    *unchecked = true;
+    st = tfckpt_check_contribute(&cursor, (tfckpt_crc_share){0}, err);
+    st = tfckpt_piece_context(err, st, &cursor);
+  }
+  free(fetches.items);
+  return st;
+}
+
 static tfckpt_status lend_stored(tfckpt_source *source, tfckpt_request *request, tfckpt_lane *lane,
                                  tfckpt_error *err) {
   tfckpt_stored *stored = (tfckpt_stored *)source;

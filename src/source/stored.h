@@ -89,6 +89,10 @@ tfckpt_status tfckpt_stored_open_shard(tfckpt_stored *stored, uint32_t index, tf
 tfckpt_status tfckpt_stored_add(tfckpt_stored *stored, tfckpt_description *description,
                                 const tfckpt_piece *piece, tfckpt_error *err);
 
+/* Has the pass check the pieces of a request, as if it had been read, and says if any needs that. */
+tfckpt_status tfckpt_stored_announce(tfckpt_stored *stored, const tfckpt_request *request,
+                                     tfckpt_lane *lane, bool *unchecked, tfckpt_error *err);
+
 /* One thread's visit to one piece. */
 struct tfckpt_cursor {
   tfckpt_stored *stored;

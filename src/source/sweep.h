@@ -43,6 +43,11 @@ typedef struct tfckpt_sweep {
 
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err);
 
+/* Before a sweep of small slices of large tensors, in stored order: makes their checks now, which
+ * is faster from a cold disk than at the end of the pass (check_ahead.c). */
+tfckpt_status tfckpt_sweep_check_ahead(const tfckpt_sweep *sweep, tfckpt_pass *pass,
+                                       tfckpt_error *err);
+
 /* The regions that a job has taken on trust since its last probe. It starts as {0}. */
 typedef struct tfckpt_claims {
   uint64_t total, largest_weight;

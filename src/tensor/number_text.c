@@ -82,9 +82,35 @@ static bool reads_back(decimal number, tfckpt_dtype dtype, double magnitude) {
   return value == magnitude;
 }
 
+/* For nearly every float32 from 1e-14 to 1e30. Scaled to nine or ten digits, it reads back from
+ * anything nearer than `reach`, half the way to its neighbours. Leaves close calls undecided. */
+static bool shortest_float32(double magnitude, decimal *out) {
+  enum { MANTISSA_BITS = DBL_MANT_DIG - 1, BIAS = DBL_MAX_EXP - 1, MOST_DROPPED = 3 };
+  const double margin = 1e-5, log10_of_2 = 0.30102999566398;
+  uint64_t bits = tfckpt_load64(&magnitude), exponent = bits >> MANTISSA_BITS,
+           half_step_bits = (exponent - FLT_MANT_DIG) << MANTISSA_BITS;
+  double half_step;
+  memcpy(&half_step, &half_step_bits, sizeof half_step);
+  /* The sum is positive, so that the cast rounds down. */
+  int scale = (int)(((int)exponent - BIAS) * log10_of_2 + BIAS) - BIAS - (FLT_DECIMAL_DIG - 1);
+  double scaled = scale_by(magnitude, -scale), reach = scale_by(half_step, -scale);
+  if (isnan(scaled) || bits == exponent << MANTISSA_BITS) return false;
+  bool is_close = false;
+  for (int dropped = 0; dropped <= MOST_DROPPED; dropped++) {
+    int64_t digits = (int64_t)(scaled * (1 / POWERS[dropped]) + 0.5); /* NOLINT(*-roundings) */
+    double distance = fabs(scaled - (double)digits * POWERS[dropped]);
+    is_close |= (fabs(distance - reach) < margin) | (distance > POWERS[dropped] / 2 - margin);
+    out->digits = distance < reach ? (uint64_t)digits : out->digits;
+    out->scale = distance < reach ? scale + dropped : out->scale;
+  }
+  return !is_close;
+}
+
 /* Starts from the most digits that the dtype always keeps: fewer are those, less trailing zeros. */
 static decimal shortest(double magnitude, tfckpt_dtype dtype) {
-  int count = 1, exponent;
+  decimal quick = {0};
+if (dtype == TFCKPT_FLOAT32 && shortest_float32(magnitude, &quick)) return quick;
+int count = 1, exponent;
   if (dtype == TFCKPT_FLOAT32 && magnitude >= FLT_MIN) count = FLT_DIG;
   if (dtype == TFCKPT_FLOAT64 && magnitude >= DBL_MIN) count = DBL_DIG;
   bool power_of_two = frexp(magnitude, &exponent) == 0.5;
@@ -101,16 +127,22 @@ static decimal shortest(double magnitude, tfckpt_dtype dtype) {
 /* As "%g" does, with an exponent from 10^`limit` up. `whole` follows a whole number without one. */
 static char *put_decimal(char *out, decimal number, int limit, const char *whole) {
   for (; number.digits && number.digits % 10 == 0; number.digits /= 10) number.scale++;
-  char digits[24];
-  int count = (int)(put_unsigned(digits, number.digits) - digits);
+  tfckpt_digits room;
+  const char *digits = tfckpt_unsigned_text(number.digits, 1, &room);
+  int count = (int)(room.text + sizeof room.text - 1 - digits);
   int exponent = number.digits ? number.scale + count - 1 : 0;
   bool scientific = exponent < -4 || exponent >= limit;
   int before_point = scientific ? 1 : exponent + 1;
-  for (int i = TFCKPT_MIN(before_point - 1, 0); i < TFCKPT_MAX(count, before_point); i++) {
-    if (i == before_point) *out++ = '.';
-    *out++ = i >= 0 && i < count ? digits[i] : '0';
+  if (before_point <= 0) {
+    memcpy(out, "0.000", sizeof "0.000");
+    out = mempcpy(out + strlen("0.") - before_point, digits, (size_t)count);
   }
-  if (!scientific) return stpcpy(out, count <= before_point ? whole : "");
+  for (int i = 0; before_point > 0 && i < TFCKPT_MAX(count, before_point); i++) {
+    if (i == before_point) *out++ = '.';
+    *out++ = i < count ? digits[i] : '0';
+  }
+  *out = '\0';
+  if (!scientific) return count <= before_point ? stpcpy(out, whole) : out;
   out = stpcpy(out, exponent < 0 ? "e-" : "e+");
   return put_signed(stpcpy(out, abs(exponent) < 10 ? "0" : ""), abs(exponent));
 }
@@ -125,7 +157,7 @@ static char *put_as_tensorflow(char *out, double magnitude, tfckpt_dtype dtype) 
 
 static char *put_shortest(char *out, double magnitude, tfckpt_dtype dtype) {
   /* A whole number is no longer for being exact: float16's largest is 65504.0, not 65500.0. */
-  decimal number = magnitude < 1e16 && magnitude == floor(magnitude)
+  decimal number = magnitude < 1e16 && magnitude == (double)(int64_t)magnitude
                        ? (decimal){(uint64_t)magnitude, 0}
                        : shortest(magnitude, tfckpt_dtype_size(dtype) > 1 ? dtype : TFCKPT_FLOAT32);
   return put_decimal(out, number, 16, ".0");
