@@ -17,7 +17,10 @@ static tfckpt_lock *lock_for(tfckpt_stored *stored, const void *address) {
   return &stored->locks[tfckpt_mix((uintptr_t)address) % TFCKPT_COUNT(stored->locks)];
 }
 
-static tfckpt_status open_shard(tfckpt_stored *stored, tfckpt_shard *shard, tfckpt_error *err) {
+tfckpt_status tfckpt_stored_open_shard_alone(tfckpt_stored *stored, uint32_t index,
+                                             tfckpt_error *err) {
+  tfckpt_shard *shard = &stored->shards.items[index];
+  if (shard->file) return TFCKPT_OK;
   tfckpt_file *file = NULL;
   if (stored->store) TFCKPT_TRY(tfckpt_store_try(stored->store, shard->path, &file, err));
   if (!file) {
@@ -26,7 +29,7 @@ static tfckpt_status open_shard(tfckpt_stored *stored, tfckpt_shard *shard, tfck
   }
   tfckpt_sample sample;
   const char *stand_in = NULL;
-  if (file->size != shard->needed && !tfckpt_sample_take(file, &sample, NULL))
+  if (shard->needed && file->size != shard->needed && !tfckpt_sample_take(file, &sample, NULL))
     stand_in = tfckpt_sample_stand_in_kind(&sample);
   if (stand_in) {
     tfckpt_file_close(file);
@@ -40,7 +43,7 @@ tfckpt_status tfckpt_stored_open_shard(tfckpt_stored *stored, uint32_t index, tf
   tfckpt_shard *shard = &stored->shards.items[index];
   if (shard->file) return TFCKPT_OK;
   tfckpt_lock_take(lock_for(stored, shard));
-  tfckpt_status st = shard->file ? TFCKPT_OK : open_shard(stored, shard, err);
+  tfckpt_status st = tfckpt_stored_open_shard_alone(stored, index, err);
   tfckpt_lock_release(lock_for(stored, shard));
   return st;
 }

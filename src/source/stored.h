@@ -46,7 +46,7 @@ enum { TFCKPT_UNLOCATED, TFCKPT_LOCATED, TFCKPT_PREPARED };
 typedef struct tfckpt_shard {
   const char *path;
   _Atomic(tfckpt_file *) file;     /* NULL until it is opened */
-  _Atomic uint64_t needed;                 /* the size that the catalogue implies; 0 if it implies none */
+  _Atomic uint64_t needed;         /* the size that the catalogue implies; 0 if it implies none */
   _Atomic(const char *) diagnosis; /* of why checksums in it fail */
 } tfckpt_shard;
 
@@ -84,12 +84,17 @@ tfckpt_status tfckpt_stored_add_shard(tfckpt_stored *stored, const char *path, t
 /* Opens a shard if it is not open. The message of a failure names it. */
 tfckpt_status tfckpt_stored_open_shard(tfckpt_stored *stored, uint32_t index, tfckpt_error *err);
 
+/* The same, while no other thread has the source. */
+tfckpt_status tfckpt_stored_open_shard_alone(tfckpt_stored *stored, uint32_t index,
+                                             tfckpt_error *err);
+
 /* Adds a stored slice with a copy of `piece`, and returns the copy in `description->slice.origin`.
  * The piece's `shard` counts in `shards`; the slice's is the one that users see. */
 tfckpt_status tfckpt_stored_add(tfckpt_stored *stored, tfckpt_description *description,
                                 const tfckpt_piece *piece, tfckpt_error *err);
 
-/* Has the pass check the pieces of a request, as if it had been read, and says if any needs that. */
+/* Has the pass check the pieces of a request, as if it had been read, and says if any needs that.
+ */
 tfckpt_status tfckpt_stored_announce(tfckpt_stored *stored, const tfckpt_request *request,
                                      tfckpt_lane *lane, bool *unchecked, tfckpt_error *err);
 

@@ -21,15 +21,15 @@ static bool take_number(const char **text, const char *prefix, uint32_t *out) {
 
 typedef struct shard_name {
   uint32_t index, count;
-  const char *suffix;
+  const char *suffix; /* a literal, which outlasts the name */
 } shard_name;
 
 static bool parse_shard_name(const char *name, shard_name *out) {
   if (!take_number(&name, "variables-", &out->index) || !take_number(&name, "-of-", &out->count))
     return false;
-  out->suffix = name;
+  out->suffix = strcmp(name, ".ckpt") ? ".chkpt" : ".ckpt";
   return out->index < out->count && out->count <= TFCKPT_EDL_MAX_SHARDS &&
-         (!strcmp(name, ".ckpt") || !strcmp(name, ".chkpt"));
+         !strcmp(name, out->suffix);
 }
 
 static bool parse_numbered(const char *name, const char *prefix, const char *suffix,
@@ -101,6 +101,7 @@ typedef struct version {
   int32_t number;
   const char *name;
   bool is_file;
+  shard_name set; /* of a folder, once it was found complete */
 } version;
 
 static int compare_newest_first(const void *a, const void *b) {
@@ -122,6 +123,7 @@ static tfckpt_status try_version(tfckpt_opening *opening, const char *root, vers
                      : candidate.is_file ? TFCKPT_OK
                                          : tfckpt_list_if_possible(opening, folder, &listing, err);
   contents in = find_shards(&listing);
+  candidate.set = in.set;
   if (candidate.is_file || (in.found && in.found == in.set.count && !in.mixed))
     out->latest = candidate;
   else if (in.found)
@@ -149,6 +151,12 @@ static tfckpt_status find_latest(tfckpt_opening *opening, const char *root,
   return st;
 }
 
+static tfckpt_status open_shards_in(tfckpt_opening *opening, const char *folder, shard_name set,
+                                    tfckpt_source **out, tfckpt_error *err) {
+  const char *with_slash = tfckpt_path_join(&opening->arena, folder, "");
+  return with_slash ? open_set(opening, with_slash, set, NULL, out, err) : tfckpt_no_memory(err);
+}
+
 /* Leaves `*out` NULL if the folder has no shards. */
 static tfckpt_status open_version(tfckpt_opening *opening, const char *folder,
                                   const tfckpt_listing *listing, tfckpt_source **out,
@@ -159,8 +167,7 @@ static tfckpt_status open_version(tfckpt_opening *opening, const char *folder,
     return tfckpt_fail(err, TFCKPT_CORRUPT,
                        "%s holds shards of different saves; name a file of the set to read",
                        folder);
-  const char *with_slash = tfckpt_path_join(&opening->arena, folder, "");
-  return with_slash ? open_set(opening, with_slash, in.set, NULL, out, err) : tfckpt_no_memory(err);
+  return open_shards_in(opening, folder, in.set, out, err);
 }
 
 tfckpt_status tfckpt_edl_open_folder(tfckpt_opening *opening, const char *folder,
@@ -182,11 +189,7 @@ tfckpt_status tfckpt_edl_open_folder(tfckpt_opening *opening, const char *folder
   const char *path = tfckpt_path_join(&opening->arena, folder, found.latest.name);
   if (!path) return tfckpt_no_memory(err);
   if (found.latest.is_file) return tfckpt_edl_open(opening, path, &path, 1, NULL, out, err);
-  tfckpt_listing inside = {0};
-  tfckpt_status st = tfckpt_store_list(opening->store, path, &inside, err);
-  if (!st) st = open_version(opening, path, &inside, out, err);
-  tfckpt_listing_free(&inside);
-  return st;
+  return open_shards_in(opening, path, found.latest.set, out, err);
 }
 
 /* Replacing deletes the folder, so it may hold nothing but shards. */

@@ -33,7 +33,7 @@ static tfckpt_status explain_unreadable(tfckpt_file *file, tfckpt_status st, tfc
 }
 
 static tfckpt_status scan_shard(reader *r, uint32_t shard, tfckpt_error *err) {
-  TFCKPT_TRY(tfckpt_stored_open_shard(r->stored, shard, err));
+  TFCKPT_TRY(tfckpt_stored_open_shard_alone(r->stored, shard, err));
   tfckpt_file *file = r->stored->shards.items[shard].file;
   int32_t version;
   tfckpt_status st = tfckpt_edl_scan_shard(&r->model, file, shard, &version, err);

@@ -25,7 +25,9 @@ typedef struct reader {
 typedef tfckpt_bundle_entry entry;
 
 static tfckpt_status parse_entry(tfckpt_bytes message, entry *out, tfckpt_error *err) {
-  return tfckpt_bundle_entry_parse(message, out) ? TFCKPT_OK : tfckpt_fail(err, TFCKPT_CORRUPT, "its entry is malformed");
+  return tfckpt_bundle_entry_parse(message, out)
+             ? TFCKPT_OK
+             : tfckpt_fail(err, TFCKPT_CORRUPT, "its entry is malformed");
 }
 
 tfckpt_stored *tfckpt_tf_v2_stored(tfckpt_source *source) {
@@ -221,7 +223,8 @@ static void open_shards(tfckpt_stored *stored, const tfckpt_run *run) {
   for (uint32_t i = 0; i < stored->shards.count; i++) {
     const tfckpt_shard *shard = &stored->shards.items[i];
     tfckpt_error cause;
-    tfckpt_status st = shard->needed ? tfckpt_stored_open_shard(stored, i, &cause) : TFCKPT_OK;
+    tfckpt_status st =
+        shard->needed ? tfckpt_stored_open_shard_alone(stored, i, &cause) : TFCKPT_OK;
     if (!st && shard->needed && (st = tfckpt_file_require(shard->file, 0, shard->needed, &cause)))
       tfckpt_error_prefix(&cause, "%s", shard->path);
     if (st && faults++ < MOST_NOTES)

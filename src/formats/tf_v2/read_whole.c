@@ -13,7 +13,8 @@ typedef struct section {
 } section;
 
 typedef struct worker {
-  tfckpt_arena blocks, kept;
+  tfckpt_arena *blocks, *kept; /* a lone worker uses those of the opening and the source */
+  tfckpt_arena own_blocks, own_kept;
   char apart[TFCKPT_CACHE_LINE];
 } worker;
 
@@ -27,10 +28,10 @@ typedef struct reader {
   tfckpt_bundle_piece *pieces; /* one for each tensor, once they are counted */
 } reader;
 
-static tfckpt_status open_section(const reader *r, size_t index, worker *own) {
+static tfckpt_status open_section(const reader *r, size_t index, const worker *own) {
   section *part = &r->sections[index];
   TFCKPT_TRY(tfckpt_block_open(&part->block, r->index, &r->table.blocks[index], UINT64_MAX, true,
-                               &own->blocks, NULL));
+                               own->blocks, NULL));
   part->count = tfckpt_block_count(&part->block);
   bool is_plausible = part->count && part->count <= part->block.loaded.size / LEAST_ENTRY_SIZE;
   return is_plausible ? TFCKPT_OK : TFCKPT_UNSUPPORTED;
@@ -67,7 +68,7 @@ static tfckpt_status describe(tfckpt_tensor *tensor, tfckpt_bytes name, tfckpt_d
   return tfckpt_tensor_set_name(tensor, name, arena, NULL);
 }
 
-static tfckpt_status read_section(const reader *r, size_t index, worker *own) {
+static tfckpt_status read_section(const reader *r, size_t index, const worker *own) {
   tfckpt_stored *stored = r->stored;
   section *part = &r->sections[index];
   tfckpt_block *block = &part->block;
@@ -87,7 +88,7 @@ static tfckpt_status read_section(const reader *r, size_t index, worker *own) {
     *listed = (tfckpt_entry){
         .tensor = {.complete = true, .bytes = entry.size, .slices = slice, .slice_count = 1}};
     TFCKPT_TRY(describe(&listed->tensor, tfckpt_buffer_bytes(&block->key), entry.dtype, entry.shape,
-                        known, &own->kept));
+                        known, own->kept));
     tfckpt_tensor_size(&listed->tensor);
 
     if (entry.shard != shard) {
@@ -161,15 +162,17 @@ static tfckpt_status read_table(reader *r, tfckpt_opening *opening) {
     return TFCKPT_NO_MEMORY;
 
   for (worker *each = r->workers; each < r->workers + r->threads; each++) {
-    tfckpt_arena_expect(&each->blocks, r->index->size / r->threads);
-    tfckpt_arena_expect(&each->kept, r->index->size / r->threads);
+    each->blocks = r->threads > 1 ? &each->own_blocks : &opening->arena;
+    each->kept = r->threads > 1 ? &each->own_kept : &r->stored->source.arena;
+    tfckpt_arena_expect(each->blocks, r->index->size / r->threads);
+    tfckpt_arena_expect(each->kept, r->index->size / r->threads);
   }
   tfckpt_status st = read_sections(r, opening);
   for (size_t i = 0; i < count; i++) tfckpt_block_close(&r->sections[i].block);
   for (worker *done = r->workers; done < r->workers + r->threads; done++) {
-    if (!st) tfckpt_arena_absorb(&r->stored->source.arena, &done->kept);
-    tfckpt_arena_free(&done->kept);
-    tfckpt_arena_free(&done->blocks);
+    if (!st) tfckpt_arena_absorb(&r->stored->source.arena, &done->own_kept);
+    tfckpt_arena_free(&done->own_kept);
+    tfckpt_arena_free(&done->own_blocks);
   }
   return st;
 }

@@ -10,9 +10,16 @@
   static inline int##bits##_t magnitude##bits(const uint8_t *values, size_t i) {                \
     return (int##bits##_t)(tfckpt_load##bits(values + i * ((bits) / 8)) & INT##bits##_MAX);     \
   }                                                                                             \
-  TFCKPT_VECTORIZED static void flag##bits(const uint8_t *restrict values, size_t count,        \
+  /* Says whether any value that it does not flag is not zero. */                               \
+  TFCKPT_VECTORIZED static bool flag##bits(const uint8_t *restrict values, size_t count,        \
                                            int##bits##_t least, uint8_t *restrict flags) {      \
-    for (size_t i = 0; i < count; i++) flags[i] = magnitude##bits(values, i) >= least;          \
+    int##bits##_t below = 0;                                                                    \
+    for (size_t i = 0; i < count; i++) {                                                        \
+      int##bits##_t magnitude = magnitude##bits(values, i);                                     \
+      flags[i] = magnitude >= least;                                                            \
+      below |= magnitude >= least ? 0 : magnitude;                                              \
+    }                                                                                           \
+    return below;                                                                               \
   }                                                                                             \
   /* Counts the unflagged values that are not zero, and returns the largest. */                 \
   TFCKPT_VECTORIZED static int##bits##_t tally##bits(const uint8_t *values, size_t count,       \
@@ -48,9 +55,34 @@ static void list_rows(const uint8_t *bytes, size_t size, size_t width, tfckpt_si
   }
 }
 
-/* The same, and then flags all the values of those rows, since none of them is dropped. */
+/* The same for rows of one flag, 64 at a time. A block seldom has more than two, and writing that
+ * many whatever it has spares the processor a wrong guess at each. */
+TFCKPT_VECTORIZED static void list_flags(const uint8_t *flags, size_t count, tfckpt_sieved *out) {
+  enum { BLOCK = 64 };
+  const uint64_t gather_low_bits = 0x0102040810204080, top = 1ull << (BLOCK - 1);
+  uint64_t *next = out->rows;
+  size_t at = 0;
+  for (; at + BLOCK <= count; at += BLOCK) {
+    uint64_t set = 0, *end = next;
+    for (size_t i = 0; i < BLOCK; i += 8)
+      set |= tfckpt_load64(flags + at + i) * gather_low_bits >> 56 << i;
+    end += __builtin_popcountll(set);
+    do {
+      for (int i = 0; i < 2; i++, set &= set - 1) *next++ = at + (size_t)__builtin_ctzll(set | top);
+    } while (set);
+    next = end;
+  }
+  for (; at < count; at++)
+    if (flags[at]) *next++ = at;
+  out->count = (size_t)(next - out->rows);
+}
+
+/* Lists the rows with a flag, and then flags all their values, since none of them is dropped. */
 static void list_flagged_rows(uint8_t *flags, size_t count, size_t width, tfckpt_sieved *out) {
-  list_rows(flags, count, width, out);
+  if (width == 1)
+    list_flags(flags, count, out);
+  else
+    list_rows(flags, count, width, out);
   for (size_t i = 0; width > 1 && i < out->count; i++)
     memset(flags + out->rows[i] * width, 1, width);
 }
@@ -59,16 +91,19 @@ static void list_flagged_rows(uint8_t *flags, size_t count, size_t width, tfckpt
 static void sieve_floats(const void *values, size_t count, size_t width, double threshold,
                          uint8_t *flags, tfckpt_sieved *out) {
   float nearest = (float)threshold, largest;
-  flag32(values, count, (int32_t)tfckpt_load32(&nearest) + (nearest < threshold), flags);
+  bool may_drop =
+      flag32(values, count, (int32_t)tfckpt_load32(&nearest) + (nearest < threshold), flags);
   list_flagged_rows(flags, count, width, out);
+  if (!may_drop) return;
   tfckpt_store32(&largest, (uint32_t)tally32(values, count, flags, &out->values_dropped));
   out->largest_dropped = largest;
 }
 
 static void sieve_doubles(const void *values, size_t count, size_t width, double threshold,
                           uint8_t *flags, tfckpt_sieved *out) {
-  flag64(values, count, (int64_t)tfckpt_load64(&threshold), flags);
+  bool may_drop = flag64(values, count, (int64_t)tfckpt_load64(&threshold), flags);
   list_flagged_rows(flags, count, width, out);
+  if (!may_drop) return;
   int64_t largest = tally64(values, count, flags, &out->values_dropped);
   memcpy(&out->largest_dropped, &largest, sizeof largest);
 }
