@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -114,6 +116,29 @@ void tfckpt_pages_advise(void *memory, size_t size) {
   if (size < before + TFCKPT_HUGE_PAGE) return;
   size_t whole = (size - before) / TFCKPT_HUGE_PAGE * TFCKPT_HUGE_PAGE;
   madvise((char *)memory + before, whole, MADV_HUGEPAGE);
+}
+
+/* There is no call for this, but a fault in a mapping does it. Only these file systems are known to
+ * read reserved space without going to the disk or the network. */
+void tfckpt_file_advise_pages(int fd, uint64_t offset, uint64_t size) {
+  struct statfs kind;
+  if (fstatfs(fd, &kind) != 0 ||
+      (kind.f_type != EXT4_SUPER_MAGIC && kind.f_type != XFS_SUPER_MAGIC))
+    return;
+  uint64_t first = tfckpt_divide_up(offset, TFCKPT_HUGE_PAGE),
+           end = (offset + size) / TFCKPT_HUGE_PAGE;
+  /* Threads with nearly the same range start at different pages, rather than wait for each other.
+   */
+  for (uint64_t i = first, turn = tfckpt_mix(offset) >> 1; i < end; i++) {
+    uint64_t at = (first + (turn + i) % (end - first)) * TFCKPT_HUGE_PAGE;
+    void *page = mmap(NULL, TFCKPT_HUGE_PAGE, PROT_READ, MAP_SHARED, fd, (off_t)at);
+    if (page == MAP_FAILED) return;
+    bool heeded = madvise(page, TFCKPT_HUGE_PAGE, MADV_HUGEPAGE) == 0 &&
+                  madvise(page, TFCKPT_HUGE_PAGE, MADV_RANDOM) == 0 &&
+                  madvise(page, 1, MADV_POPULATE_READ) == 0;
+    munmap(page, TFCKPT_HUGE_PAGE);
+    if (!heeded) return;
+  }
 }
 
 void *tfckpt_library_open(const char *name, const char *rival) {

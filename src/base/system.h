@@ -46,6 +46,9 @@ void tfckpt_pages_free(void *pages, size_t size);
 /* Asks for huge pages under the parts of any large allocation that can have them. */
 void tfckpt_pages_advise(void *memory, size_t size);
 
+/* Asks that a reserved range of a file, open for reading too, be cached in huge pages. */
+void tfckpt_file_advise_pages(int fd, uint64_t offset, uint64_t size);
+
 /* Loads a shared library for good, or returns NULL. If the process has a global `rival` symbol
  * already, the library's own dependencies are bound ahead of the global ones. */
 void *tfckpt_library_open(const char *name, const char *rival);

@@ -155,6 +155,11 @@ static tfckpt_status put_plain(putting *put, const tfckpt_request *read, tfckpt_
   if (!read->elements) return TFCKPT_OK;
   tfckpt_box_of(tensor->rank, tensor->shape, put->payload->slice, whole);
   tfckpt_runs runs = tfckpt_box_runs(tensor->rank, whole, read->box);
+  const tfckpt_payload *payload = put->payload;
+  if (runs.count > 1 && payload->output)
+    tfckpt_output_expect_runs(payload->output, payload->offset + tfckpt_run_start(&runs, 0) * size,
+                              tfckpt_box_place(tensor->rank, whole, read->box).span * size,
+                              runs.count, runs.length * size);
   for (uint64_t i = 0; i < runs.count; i++)
     TFCKPT_TRY(put_run(put, tfckpt_run_start(&runs, i) * size,
                        (const char *)read->data + i * runs.length * size, runs.length * size, err));

@@ -10,13 +10,14 @@
 /* It starts as {0}. */
 typedef struct tfckpt_flusher {
   _Atomic bool taken; /* by the writer that is starting a sync; it guards the rest */
-  bool started;
+  bool started, evicts;
   pthread_t thread;
   int fd, failure; /* the latter is an errno, which the system reports only once */
 } tfckpt_flusher;
 
-/* Starts a sync unless one is under way. Many threads may call it at once. */
-void tfckpt_flusher_nudge(tfckpt_flusher *flusher, int fd);
+/* Starts a sync unless one is under way. With `evict`, what it syncs then leaves the page cache.
+ * Many threads may call it at once. */
+void tfckpt_flusher_nudge(tfckpt_flusher *flusher, int fd, bool evict);
 
 /* Once the writers are done: waits, and returns false and sets errno if any sync failed. */
 bool tfckpt_flusher_finish(tfckpt_flusher *flusher);

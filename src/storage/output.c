@@ -10,7 +10,9 @@
 
 #define WRITEBACK_STEP (8 * TFCKPT_MIB)
 #define LEAST_STEADY_WRITE (64 * TFCKPT_KIB)
-#define SCATTERED_DISCOUNT 32
+#define SCATTERED_DISCOUNT 64
+/* Past this, a file would only push what others need out of the page cache. */
+#define MOST_CACHED TFCKPT_GIB
 #define LEAST_RESERVED                                                       \
   TFCKPT_MIB /* less shows a full disk soon enough, and syncs faster without \
               */
@@ -18,7 +20,7 @@
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err) {
   output->fd = -1;
   if (!output->path) return TFCKPT_OK;
-  int fd = open(output->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  int fd = open(output->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (fd < 0) return tfckpt_fail_errno(err, "cannot create %s", output->final_path);
   if (tfckpt_descriptor_may_stay(fd))
     output->fd = fd;
@@ -66,14 +68,14 @@ static bool write_fully(int fd, uint64_t offset, const char *data, size_t size) 
 }
 
 /* Keeps the disk busy all along, so that the last sync has little left to do. */
-static bool write_back(tfckpt_output *output, int fd, size_t size) {
+static bool write_back(tfckpt_output *output, int fd, uint64_t offset, size_t size) {
   /* Short writes are as a rule scattered, as a transpose's are. To flush those soon, before their
    * neighbours arrive, would write pages twice. */
   uint64_t counted = size >= LEAST_STEADY_WRITE ? size : size / SCATTERED_DISCOUNT,
            before = atomic_fetch_add(&output->written, counted);
   if (before / WRITEBACK_STEP == (before + counted) / WRITEBACK_STEP) return true;
   if (tfckpt_file_start_writeback(fd) != 0) return false;
-  if (fd == output->fd) tfckpt_flusher_nudge(&output->flusher, fd);
+  if (fd == output->fd) tfckpt_flusher_nudge(&output->flusher, fd, offset > MOST_CACHED);
   return true;
 }
 
@@ -88,8 +90,16 @@ tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const 
   }
   int fd = acquire(output);
   bool succeeded = fd >= 0 && write_fully(fd, offset, data, size) &&
-                   (!output->durable || write_back(output, fd, size));
+                   (!output->durable || write_back(output, fd, offset, size));
   return release(output, fd, succeeded, err);
+}
+
+/* Short writes would get small pages, which take the kernel and the disk half as long again. */
+void tfckpt_output_expect_runs(tfckpt_output *output, uint64_t offset, uint64_t size,
+                               uint64_t count, uint64_t run_size) {
+  if (output->path && output->fd >= 0 && run_size < LEAST_STEADY_WRITE && size >= WRITEBACK_STEP &&
+      size / count <= TFCKPT_HUGE_PAGE)
+    tfckpt_file_advise_pages(output->fd, offset, size);
 }
 
 tfckpt_status tfckpt_output_start_sync(tfckpt_output *output, tfckpt_error *err) {

@@ -28,6 +28,10 @@ tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_
 tfckpt_status tfckpt_output_write(tfckpt_output *output, uint64_t offset, const void *data,
                                   size_t size, tfckpt_error *err);
 
+/* A hint that `count` runs are about to be written, spread over a range, and later their gaps. */
+void tfckpt_output_expect_runs(tfckpt_output *output, uint64_t offset, uint64_t size,
+                               uint64_t count, uint64_t run_size);
+
 /* Sets the disk to work on the file, so that several small ones can be synced in the time of one.
  */
 tfckpt_status tfckpt_output_start_sync(tfckpt_output *output, tfckpt_error *err);
