@@ -5,7 +5,6 @@
 /* A key that repeats or is out of range. One more than there can be markers settles the matter. */
 typedef struct suspect {
   int64_t key;
-  uint64_t bucket;
   bool repeats;
 } suspect;
 
@@ -29,7 +28,7 @@ static bool list_suspects(const int64_t *keys, uint64_t count, uint64_t limit, s
   for (uint64_t bucket = 0; bucket < count; bucket++) {
     uint64_t key = (uint64_t)keys[bucket];
     if (key >= limit || seen[key])
-      add_suspect(out, (suspect){keys[bucket], bucket, key < limit});
+      add_suspect(out, (suspect){keys[bucket], key < limit});
     else
       seen[key] = true;
   }
@@ -37,12 +36,26 @@ static bool list_suspects(const int64_t *keys, uint64_t count, uint64_t limit, s
   return true;
 }
 
-/* TensorFlow starts at the key itself, and takes ever longer steps up to an empty bucket. */
-static bool can_be_looked_up(const int64_t *keys, uint64_t count, suspect wanted, int64_t empty) {
-  uint64_t at = (uint64_t)wanted.key % count;
-  for (uint64_t step = 1; at != wanted.bucket && keys[at] != empty && step < count; step++)
-    at = (at + step) % count;
-  return at == wanted.bucket;
+/* TensorFlow starts at the key itself, and takes ever longer steps up to an empty bucket. Each step
+ * is taken from `budget`. */
+static bool can_be_looked_up(const int64_t *keys, uint64_t count, uint64_t bucket, int64_t empty,
+                             uint64_t *budget) {
+  uint64_t at = (uint64_t)keys[bucket] % count;
+  for (uint64_t step = 1; at != bucket && keys[at] != empty && step < count && *budget; --*budget)
+    at = (at + step++) % count;
+  return at == bucket;
+}
+
+void tfckpt_buckets_find_deleted(const int64_t *keys, uint64_t count, tfckpt_markers *markers) {
+  enum { MOST_MEAN_STEPS = 256 }; /* or crafted keys could take quadratic time */
+  uint64_t budget = count * MOST_MEAN_STEPS, lost = count;
+  int64_t empty = markers->keys[0];
+  for (uint64_t bucket = 0; bucket < count; bucket++) {
+    if (keys[bucket] == empty || can_be_looked_up(keys, count, bucket, empty, &budget)) continue;
+    if (lost < count || !budget) return;
+    lost = bucket;
+  }
+  if (lost < count) markers->keys[markers->count++] = keys[lost];
 }
 
 tfckpt_status tfckpt_buckets_find_markers(const int64_t *keys, uint64_t count, uint64_t limit,
@@ -57,10 +70,6 @@ tfckpt_status tfckpt_buckets_find_markers(const int64_t *keys, uint64_t count, u
                          "its keys are shaped as a DenseHashTable's, but more than two repeat");
     out->keys[out->count++] = one->key;
   }
-  /* After just one removal the deleted key does not repeat, but it lies where the removed one did.
-   */
-  for (const suspect *one = all.items; out->count == 1 && one < all.items + all.count; one++)
-    if (!one->repeats && !can_be_looked_up(keys, count, *one, out->keys[0]))
-      out->keys[out->count++] = one->key;
+
   return TFCKPT_OK;
 }

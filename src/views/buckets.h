@@ -18,10 +18,13 @@ static inline bool tfckpt_is_marker(const tfckpt_markers *markers, int64_t key) 
   return false;
 }
 
-/* Finds those two among the keys of `count` buckets, a power of two, whose real keys should lie in
- * [0, limit). A marker is a key that repeats, or one outside that range which the table could not
- * look up. If some real keys are outside too, markers may be missed. */
+/* Finds those that repeat among the keys of `count` buckets, a power of two, whose real keys should
+ * lie in [0, limit). If some real keys are outside too, markers may be missed. */
 tfckpt_status tfckpt_buckets_find_markers(const int64_t *keys, uint64_t count, uint64_t limit,
                                           tfckpt_markers *out, tfckpt_error *err);
+
+/* Given only the empty key, adds a deleted key that marks one bucket. It lies where the removed key
+ * did, so it is the only one that the table could not look up. */
+void tfckpt_buckets_find_deleted(const int64_t *keys, uint64_t count, tfckpt_markers *markers);
 
 #endif

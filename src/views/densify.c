@@ -3,6 +3,7 @@
 #include "base/pattern.h"
 #include "source/rows.h"
 #include "tensor/cast.h"
+#include "tensor/strings.h"
 #include "tfckpt/read.h"
 #include "views/buckets.h"
 #include "views/keyed.h"
@@ -44,12 +45,38 @@ static tfckpt_status check_ids(const int64_t *ids, uint64_t count, const tfckpt_
                      most >= height ? most : least, height);
 }
 
+/* A bucket that was never used holds zeros, and one whose key was removed keeps its row. */
+static tfckpt_status is_empty_key(const densifying *job, const tfckpt_keyed *table,
+                                  const int64_t *ids, int64_t marker, bool *empty,
+                                  tfckpt_error *err) {
+  const tfckpt_tensor *values = table->values;
+  tfckpt_array row = {.tensor = values};
+  int64_t bucket = 0;
+  while (ids[bucket] != marker) bucket++;
+  TFCKPT_TRY(tfckpt_load_rows(job->source, &row, &bucket, 1, job->run, err));
+  *empty = values->dtype == TFCKPT_STRING
+               ? !tfckpt_strings_size(row.data, values->elements / (uint64_t)values->shape[0])
+               : tfckpt_is_all_zero(row.data, tfckpt_row_bytes(values));
+  tfckpt_memory_release(row.memory);
+  return TFCKPT_OK;
+}
+
+static tfckpt_status find_markers(const densifying *job, const tfckpt_keyed *table,
+                                  const int64_t *ids, tfckpt_markers *out, tfckpt_error *err) {
+  uint64_t count = (uint64_t)table->values->shape[0];
+  bool only_empty = false;
+  TFCKPT_TRY(tfckpt_buckets_find_markers(ids, count, (uint64_t)job->height, out, err));
+  if (out->count == 1) TFCKPT_TRY(is_empty_key(job, table, ids, *out->keys, &only_empty, err));
+  if (only_empty) tfckpt_buckets_find_deleted(ids, count, out);
+  return TFCKPT_OK;
+}
+
 static tfckpt_status add_matrix(const densifying *job, const tfckpt_keyed *table,
                                 const int64_t *ids, tfckpt_error *err) {
   uint64_t count = (uint64_t)table->values->shape[0], height = (uint64_t)job->height;
   tfckpt_markers markers = {0};
   bool buckets = tfckpt_keyed_has_buckets(table);
-  if (buckets) TFCKPT_TRY(tfckpt_buckets_find_markers(ids, count, height, &markers, err));
+  if (buckets) TFCKPT_TRY(find_markers(job, table, ids, &markers, err));
   tfckpt_status st = check_ids(ids, count, &markers, job->height, err);
   if (st && buckets && markers.count < TFCKPT_MAX_MARKERS)
     tfckpt_error_append(err,

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import checkpoints
+import tables
 import tfckpt
-from support import cli
+from support import COMMAND, cli, run
 
 
 def pair(keys, values):
@@ -153,6 +155,31 @@ def test_a_dense_hash_table_is_densified(tf, tmp_path, markers, removals):
     legal = np.setdiff1d(np.arange(5000), markers)
     assert matrix.shape == (5000, 2)
     np.testing.assert_array_equal(matrix[legal], table.lookup(legal))
+    assert not np.delete(matrix, legal, axis=0).any()
+
+
+def test_a_key_behind_a_removed_one_stays_when_no_bucket_is_empty(tf, tmp_path):
+    table, checkpoint = tensorflow_table(tf, "dense", initial_num_buckets=8)
+    for inserted, removed in ([0, 8, 2, 3], [2, 3]), ([4, 5], [4, 5]), ([6, 7], [0]):
+        table.insert(np.int64(inserted), np.ones((len(inserted), 2), np.float32))
+        table.remove(np.int64(removed))
+    path = checkpoint.write(str(tmp_path / "in"))
+    assert -1 not in tfckpt.load(path)["table/.ATTRIBUTES/table-keys"]
+    tfckpt.convert(path, tmp_path / "out.npz", densify="table=9", clean_names=True)
+    matrix = np.load(tmp_path / "out.npz")["table"]
+    assert np.flatnonzero(matrix[:, 0]).tolist() == [6, 7, 8]
+
+
+def test_keys_that_only_claim_their_size_are_refused_for_elasticdl(tmp_path):
+    path = checkpoints.save(tmp_path / "in", pair([4, 2], [[5], [3]]))
+    huge = tables.field(2, b"\x08" + tables.varint(2**31))
+    claims = {b"t-keys": huge, b"t-values": huge + tables.field(2, b"\x08\x01")}
+    index = checkpoints.index_file(path)
+    entries = tables.read(index)
+    tables.write(index, [(k, v + tables.field(2, claims[k]) if k else v) for k, v in entries])
+    target = ["-o", tmp_path / "out", "--format=elasticdl"]
+    refusal = run("prlimit", f"--as={2**28}", COMMAND, "convert", path, *target, status=2).stderr
+    assert "'t-keys': it is stored in 16 bytes" in refusal
 
 
 def test_no_real_key_is_taken_for_a_marker(tf, tmp_path):
