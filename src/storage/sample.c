@@ -39,11 +39,15 @@ static bool opens_with_tag(const tfckpt_sample *sample, const char *tag) {
   return text.size >= strlen(tag) && strncasecmp(text.data, tag, strlen(tag)) == 0;
 }
 
+bool tfckpt_sample_is_html(const tfckpt_sample *sample) {
+  return opens_with_tag(sample, "<!doctype html") || opens_with_tag(sample, "<html") ||
+         opens_with_tag(sample, "<head");
+}
+
 const char *tfckpt_sample_stand_in_kind(const tfckpt_sample *sample) {
   if (tfckpt_starts_with(sample->head, "version https://git-lfs"))
     return "a Git LFS pointer in place of the real file; run 'git lfs pull' to fetch that";
-  if (opens_with_tag(sample, "<!doctype html") || opens_with_tag(sample, "<html") ||
-      opens_with_tag(sample, "<head"))
+  if (tfckpt_sample_is_html(sample))
     return "an HTML page in place of the real file; download that from its direct (raw) link";
   if (opens_with_tag(sample, "<?xml"))
     return "an XML document, probably a server's error message, in place of the real file";

@@ -23,6 +23,8 @@ static inline tfckpt_status tfckpt_sample_check(const tfckpt_sample *sample, tfc
   return sample->failure->code ? tfckpt_error_copy(err, sample->failure) : TFCKPT_OK;
 }
 
+bool tfckpt_sample_is_html(const tfckpt_sample *sample);
+
 /* If the file is plainly something other than a checkpoint, says what, in words that follow "it
  * is"; otherwise NULL. */
 const char *tfckpt_sample_foreign_kind(const tfckpt_sample *sample);

@@ -172,3 +172,10 @@ def test_page_in_a_browser(tmp_path):
         "ascending": [script, image, spelled, "none"],
         "filtered": [script],
     }
+
+
+def test_a_page_replaces_nothing_but_a_page(tmp_path):
+    model = tmp_path / "model.safetensors"
+    tfckpt.save({"w": NORMAL}, model)
+    assert "not a web page" in cli("stats", model, "--html", model, "--force", status=2).stderr
+    np.testing.assert_array_equal(tfckpt.load(model)["w"], NORMAL)

@@ -3,6 +3,7 @@
 
 #include "source/source.h"
 #include "storage/publish.h"
+#include "storage/sample.h"
 #include "tfckpt/compare.h"
 #include "tfckpt/text.h"
 
@@ -162,8 +163,24 @@ static void put_heading(tfckpt_buffer *page, const tfckpt_statistics *statistics
   put(page, "<th>histogram</thead>\n<tbody>\n");
 }
 
+/* A slip of the hand must not put a page in the place of a checkpoint. */
+static tfckpt_status check_replaceable(const char *path, tfckpt_error *err) {
+  tfckpt_store *store;
+  tfckpt_file *old = NULL;
+  tfckpt_sample sample;
+  TFCKPT_TRY(tfckpt_local_store_new(false, &store, err));
+  tfckpt_status st = tfckpt_store_try(store, path, &old, err);
+  if (old && old->size && !(st = tfckpt_sample_take(old, &sample, err)) &&
+      !tfckpt_sample_is_html(&sample))
+    st = tfckpt_fail(err, TFCKPT_EXISTS, "%s is not a web page, so it will not be replaced", path);
+  tfckpt_file_close(old);
+  tfckpt_store_close(store);
+  return st;
+}
+
 tfckpt_status tfckpt_statistics_write_html(const tfckpt_statistics *statistics, const char *path,
                                            bool overwrite, tfckpt_error *err) {
+  TFCKPT_TRY(check_replaceable(path, err));
   tfckpt_buffer page = {0};
   put(&page, HEAD);
   put_heading(&page, statistics);
