@@ -107,4 +107,8 @@ tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, s
 tfckpt_status tfckpt_sink_put(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,
                               tfckpt_crc_kind checksum, tfckpt_error *err);
 
+/* Before any disk is reserved for whole units: their tensors must be as large as they claim.
+ * Strings are left out, since measuring them reads them. */
+tfckpt_status tfckpt_units_probe(const tfckpt_units *units, tfckpt_sink *sink, tfckpt_error *err);
+
 #endif

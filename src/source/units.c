@@ -137,3 +137,13 @@ uint32_t tfckpt_units_assign_shards(const tfckpt_sink *sink, tfckpt_units *units
   }
   return shard + 1;
 }
+
+tfckpt_status tfckpt_units_probe(const tfckpt_units *units, tfckpt_sink *sink, tfckpt_error *err) {
+  tfckpt_claims claims = {0};
+  for (size_t i = 0; i < units->count; i++) {
+    tfckpt_region whole = {.tensor = units->items[i].tensor};
+    if (!tfckpt_dtype_is_bytes(whole.tensor->dtype))
+      TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &whole, &claims, sink->pass, err));
+  }
+  return TFCKPT_OK;
+}

@@ -180,16 +180,6 @@ static void lay_out(writer *w, int32_t version) {
   }
 }
 
-/* Before any disk is reserved, the tensors must be as large as they claim. */
-static tfckpt_status check_claims(const writer *w, tfckpt_error *err) {
-  tfckpt_claims claims = {0};
-  for (size_t i = 0; i < w->units.count; i++) {
-    tfckpt_region whole = {.tensor = w->units.items[i].tensor};
-    TFCKPT_TRY(tfckpt_sweep_probe(w->sink->source, &whole, &claims, w->sink->pass, err));
-  }
-  return TFCKPT_OK;
-}
-
 static tfckpt_status create_files(writer *w, tfckpt_error *err) {
   for (uint32_t i = 0; i < w->count; i++)
     if (w->shards[i].size > MAX_SHARD_SIZE)
@@ -236,7 +226,7 @@ tfckpt_status tfckpt_edl_write(tfckpt_sink *sink, tfckpt_error *err) {
   tfckpt_edl_version_name(sink->name, &version);
   tfckpt_status st = tfckpt_units_list(source, true, &w.units, err);
   tfckpt_units_sort_by_place(&w.units);
-  if (!st) st = check_claims(&w, err);
+  if (!st) st = tfckpt_units_probe(&w.units, sink, err);
   if (!st) lay_out(&w, version);
   if (!st && (w.out_of_memory || w.infos.failed || w.head.failed)) st = tfckpt_no_memory(err);
   if (!st) st = create_files(&w, err);

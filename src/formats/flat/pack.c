@@ -80,19 +80,12 @@ static tfckpt_status embed_strings(tfckpt_packing *packing, uint64_t total, tfck
   return put_placed(packing, TFCKPT_CRC_NONE, err);
 }
 
-/* Before any disk is reserved: the tensors must be as large as they claim, and a file's offsets
- * must fit, with room to spare for its framing. */
-static tfckpt_status check_sizes(const tfckpt_packing *packing, tfckpt_error *err) {
+/* A file's offsets must fit, with room to spare for its framing. */
+static tfckpt_status check_total(const tfckpt_packing *packing, tfckpt_error *err) {
   uint64_t total = INT64_MAX / 2;
-  tfckpt_claims claims = {0};
-  for (size_t i = 0; i < packing->units.count; i++) {
-    const tfckpt_unit *unit = &packing->units.items[i];
-    if (!is_strings(unit)) /* those were read to measure them */
-      TFCKPT_TRY(tfckpt_sweep_probe(packing->sink->source, &(tfckpt_region){.tensor = unit->tensor},
-                                    &claims, packing->sink->pass, err));
-    if (!tfckpt_add(total, unit->size, &total))
+  for (size_t i = 0; i < packing->units.count; i++)
+    if (!tfckpt_add(total, packing->units.items[i].size, &total))
       return tfckpt_fail(err, TFCKPT_LIMIT, "the tensors are too large for any file");
-  }
   return TFCKPT_OK;
 }
 
@@ -104,7 +97,8 @@ tfckpt_status tfckpt_packing_begin(tfckpt_packing *packing, tfckpt_sink *sink,
   tfckpt_units_sort_by_place(&packing->units);
   TFCKPT_TRY(measure_strings(packing, &string_bytes, err));
   if (string_bytes <= MOST_EMBEDDED) TFCKPT_TRY(embed_strings(packing, string_bytes, err));
-  return check_sizes(packing, err);
+  TFCKPT_TRY(tfckpt_units_probe(&packing->units, sink, err));
+  return check_total(packing, err);
 }
 
 void tfckpt_packing_end(tfckpt_packing *packing) {
