@@ -32,8 +32,8 @@ TFCKPT_API tfckpt_status tfckpt_verify_part(tfckpt_source *source, const tfckpt_
                                             tfckpt_error *err);
 
 /* Opens the inputs of a merge. A path that was written in parts, or a folder of parts, stands for
- * them all, and a part that is named twice counts once. Close each of `*out`, then free it with
- * tfckpt_free. */
+ * them all. A part that is named twice counts once, as do several files of one checkpoint. Close
+ * each of `*out`, then free it with tfckpt_free. */
 TFCKPT_API tfckpt_status tfckpt_open_for_merge(const char *const *paths, size_t path_count,
                                                const tfckpt_open_options *options,
                                                tfckpt_source ***out, size_t *count,

@@ -53,22 +53,31 @@ static tfckpt_status expand(tfckpt_opening *opening, tfckpt_paths *out, tfckpt_e
 
 typedef struct inputs {
   TFCKPT_VECTOR(tfckpt_source *) sources;
-  tfckpt_map parts; /* by path */
+  tfckpt_map seen;                   /* from an identity to the first source that has it */
+  TFCKPT_VECTOR(const char *) given; /* the path of each source */
+  tfckpt_arena arena;
 } inputs;
 
+/* The files of one checkpoint, as a shell's pattern gives them, count once. The very same path
+ * twice is a mistake, which the merge will name. */
 static tfckpt_status add_input(inputs *all, const char *path, const tfckpt_open_options *options,
                                tfckpt_error *err) {
   tfckpt_source *source;
-  TFCKPT_TRY(TFCKPT_RESERVE(&all->sources, 1) ? tfckpt_open(path, options, &source, err)
-                                              : tfckpt_no_memory(err));
+  const char *given = TFCKPT_JOIN(&all->arena, path);
+  if (!given || !TFCKPT_RESERVE(&all->sources, 1) || !TFCKPT_RESERVE(&all->given, 1))
+    return tfckpt_no_memory(err);
+  TFCKPT_TRY(tfckpt_open(path, options, &source, err));
   size_t number = all->sources.count;
-  const size_t *first = source->manifest.size
-                            ? tfckpt_map_insert(&all->parts, tfckpt_text(source->path), number)
-                            : &number;
-  if (first && *first == number)
+  const char *identity = tfckpt_path_identity(&all->arena, source->path, path);
+  const size_t *first =
+      identity ? tfckpt_map_insert(&all->seen, tfckpt_text(identity), number) : NULL;
+  if (first &&
+      (*first == number || (!source->manifest.size && !strcmp(all->given.items[*first], path)))) {
     all->sources.items[all->sources.count++] = source;
-  else
+    all->given.items[all->given.count++] = given;
+  } else {
     tfckpt_close(source);
+  }
   return first ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
@@ -92,7 +101,9 @@ tfckpt_status tfckpt_open_for_merge(const char *const *paths, size_t path_count,
   inputs all = {0};
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < path_count; i++) st = add_path(&all, paths[i], options, err);
-  tfckpt_map_free(&all.parts);
+  tfckpt_map_free(&all.seen);
+  free(all.given.items);
+  tfckpt_arena_free(&all.arena);
   while (st && all.sources.count) tfckpt_close(all.sources.items[--all.sources.count]);
   if (st) free(all.sources.items);
   *out = st ? NULL : all.sources.items;

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/vector.h"
 #include "base/watch.h"
+#include "storage/path.h"
 #include "tfckpt/compare.h"
 
 typedef struct inputs {
@@ -11,19 +12,13 @@ typedef struct inputs {
   tfckpt_arena arena;
 } inputs;
 
-/* A source's path leaves out the query of a web address, which may be what picks the file. */
-static const char *identity_of(tfckpt_arena *arena, const tfckpt_source *source, const char *path) {
-  const char *scheme_end = strstr(path, "://"),
-             *query = scheme_end ? strchr(scheme_end, '?') : NULL;
-  return TFCKPT_JOIN(arena, tfckpt_source_path(source), query ? query : "");
-}
-
 static tfckpt_status add_input(inputs *all, const char *const *paths, size_t index,
                                const tfckpt_open_options *options, tfckpt_error *err) {
   tfckpt_source *source;
   TFCKPT_TRY(tfckpt_watch_poll(err));
   TFCKPT_TRY(tfckpt_open(paths[index], options, &source, err));
-  const char *identity = identity_of(&all->arena, source, paths[index]);
+  const char *identity =
+      tfckpt_path_identity(&all->arena, tfckpt_source_path(source), paths[index]);
   const size_t *chosen =
       identity ? tfckpt_map_insert(&all->seen, tfckpt_text(identity), index) : NULL;
   bool counts = chosen && !strcmp(paths[*chosen], paths[index]);

@@ -34,3 +34,9 @@ tfckpt_status tfckpt_shard_count_check(size_t count, tfckpt_error *err) {
   return tfckpt_fail(err, TFCKPT_LIMIT, "that would take %zu shards; the most is %d", count,
                      TFCKPT_MAX_SHARDS);
 }
+
+char *tfckpt_path_identity(tfckpt_arena *arena, const char *opened, const char *given) {
+  const char *scheme_end = strstr(given, "://"),
+             *query = scheme_end ? strchr(scheme_end, '?') : NULL;
+  return TFCKPT_JOIN(arena, opened, query ? query : "");
+}

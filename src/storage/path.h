@@ -46,4 +46,8 @@ bool tfckpt_shard_name_parse(tfckpt_bytes name, tfckpt_shard_name *out);
 /* Refuses more shards than such names can count. */
 tfckpt_status tfckpt_shard_count_check(size_t count, tfckpt_error *err);
 
+/* What two paths share if they name one checkpoint: the path that was opened in the end, and the
+ * query of a web address, which that leaves out though it may be what picks the file. */
+char *tfckpt_path_identity(tfckpt_arena *arena, const char *opened, const char *given);
+
 #endif

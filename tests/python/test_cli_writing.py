@@ -139,6 +139,14 @@ def test_parts_are_reported_as_parts_and_joined_as_advised(model, tmp_path):
     assert restore(tmp_path / "out") == VALUES
 
 
+@pytest.mark.parametrize("move", [[], ["--move"]])
+def test_merge_takes_the_files_of_one_checkpoint_for_one_input(tmp_path, move):
+    save(tmp_path / "one", {"a": np.int32(1)})
+    save(tmp_path / "two", {"b": np.int32(2)})
+    cli("merge", *sorted(tmp_path.iterdir()), "-o", tmp_path / "out", *move)
+    assert restore(tmp_path / "out") == {"a": 1, "b": 2}
+
+
 def test_merge_takes_edits_unless_it_moves(model, tmp_path):
     arguments = ["merge", model, save_step(tmp_path / "s", 3), "-o", tmp_path / "out"]
     assert "no edits" in cli(*arguments, "--include", "a|step", "--move", status=2).stderr

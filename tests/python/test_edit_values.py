@@ -218,6 +218,9 @@ def test_the_meta_file_shows_the_slots_of_named_optimizers(tmp_path, resource):
     assert_same(read(tmp_path / "out"), {name: before.get_tensor(name) for name in NAMED_WEIGHTS})
     tfckpt.average([path, path], tmp_path / "mean", drop_optimizer=True)
     assert set(read(tmp_path / "mean")) == NAMED_WEIGHTS
+    tfckpt.save({"head": floats(2)}, tmp_path / "first")
+    tfckpt.merge([tmp_path / "first", path], tmp_path / "both", drop_optimizer=True)
+    assert set(read(tmp_path / "both")) == NAMED_WEIGHTS | {"head"}
     tfckpt.convert(path, tmp_path / "grown", resize="^net/update_gate(/Inner|/mask)?$=0:9")
     assert saver_restores(named_optimizers(resource, 9), tmp_path / "grown").shape == (9, 3)
 

@@ -4,14 +4,6 @@
 #include "source/stored.h"
 #include "source/view.h"
 
-/* The TensorFlow checkpoint that a source is, or is in the main a view of; or NULL. */
-static const tfckpt_stored *checkpoint_behind(tfckpt_source *source) {
-  while (tfckpt_is_view(source) && source->inputs.count) source = source->inputs.items[0];
-  bool is_tensorflow =
-      source->format == TFCKPT_FORMAT_TF_V2 || source->format == TFCKPT_FORMAT_TF_V1;
-  return is_tensorflow ? tfckpt_stored_of(source) : NULL;
-}
-
 static bool has_doubts(const tfckpt_lineage *lineage) {
   for (size_t i = 0; i < lineage->source->entries.count; i++)
     if (tfckpt_may_be_slot(lineage->source, tfckpt_tensor_at(lineage->source, i),
@@ -40,8 +32,10 @@ static tfckpt_status tie_slots(tfckpt_lineage *lineage, tfckpt_file *file, tfckp
   return st;
 }
 
-tfckpt_status tfckpt_lineage_consult_meta(tfckpt_lineage *lineage, tfckpt_error *err) {
-  const tfckpt_stored *stored = lineage->graph_tensor ? NULL : checkpoint_behind(lineage->source);
+static tfckpt_status consult(tfckpt_lineage *lineage, tfckpt_source *source, tfckpt_error *err) {
+  bool is_tensorflow =
+      source->format == TFCKPT_FORMAT_TF_V2 || source->format == TFCKPT_FORMAT_TF_V1;
+  const tfckpt_stored *stored = is_tensorflow ? tfckpt_stored_of(source) : NULL;
   /* Looking for a local file costs less than looking through the names, and a request more. */
   if (!stored || !stored->store || (stored->store->distant && !has_doubts(lineage)))
     return TFCKPT_OK;
@@ -54,4 +48,19 @@ tfckpt_status tfckpt_lineage_consult_meta(tfckpt_lineage *lineage, tfckpt_error 
   tfckpt_file_close(file);
   tfckpt_arena_free(&arena);
   return st == TFCKPT_NO_MEMORY || st == TFCKPT_CANCELLED ? st : TFCKPT_OK;
+}
+
+/* A view is in the main of its first input, unless it has more tensors than that, as a merge has.
+ */
+static tfckpt_status consult_behind(tfckpt_lineage *lineage, /* NOLINT(misc-no-recursion) */
+                                    tfckpt_source *source, tfckpt_error *err) {
+  if (!tfckpt_is_view(source) || !source->inputs.count) return consult(lineage, source, err);
+  bool merges = source->entries.count > source->inputs.items[0]->entries.count;
+  for (size_t i = 0; i < (merges ? source->inputs.count : 1); i++)
+    TFCKPT_TRY(consult_behind(lineage, source->inputs.items[i], err));
+  return TFCKPT_OK;
+}
+
+tfckpt_status tfckpt_lineage_consult_meta(tfckpt_lineage *lineage, tfckpt_error *err) {
+  return lineage->graph_tensor ? TFCKPT_OK : consult_behind(lineage, lineage->source, err);
 }
