@@ -205,7 +205,7 @@ static size_t check_ahead(const showing *job, const tfckpt_tensor *const *tensor
 static tfckpt_status show_all(showing *job, const tfckpt_tensor *const *tensors, size_t count,
                               tfckpt_error *err) {
   for (size_t i = 0, checked = 0; i < count && !ferror(stdout); i++) {
-if (i == checked) checked += check_ahead(job, tensors + i, count - i);
+    if (i == checked) checked += check_ahead(job, tensors + i, count - i);
     if (job->json) {
       cli_json_object(job->json, NULL);
       cli_json_describe(job->json, tensors[i]);

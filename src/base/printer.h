@@ -5,7 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The digits of a number, with their sign, at the end of `text`. They last to the end of the enclosing block. */
+/* The digits of a number, with their sign, at the end of `text`. They last to the end of the
+ * enclosing block. */
 typedef struct tfckpt_digits {
   char text[24];
 } tfckpt_digits;

@@ -193,7 +193,7 @@ static tfckpt_status sweep_regions(loading *job, size_t count, tfckpt_error *err
                         .keep_strings = true,
                         .lend_unaligned = true};
   TFCKPT_TRY(tfckpt_sweep_check_ahead(&sweep, &job->pass, err));
-return tfckpt_sweep_run(&sweep, &job->pass, err);
+  return tfckpt_sweep_run(&sweep, &job->pass, err);
 }
 
 static tfckpt_status end(loading *job, tfckpt_status st, tfckpt_error *err) {

@@ -44,13 +44,14 @@ tfckpt_status tfckpt_tensor_describe(tfckpt_tensor *tensor, const tfckpt_descrip
                                      tfckpt_arena *arena, tfckpt_error *err) {
   size_t rank = description->rank;
   TFCKPT_TRY(tfckpt_tensor_set_name(tensor, description->name, arena, err));
-  TFCKPT_TRY(tfckpt_shape_check(description->dtype, rank, description->shape, &tensor->elements, err));
-  
+  TFCKPT_TRY(
+      tfckpt_shape_check(description->dtype, rank, description->shape, &tensor->elements, err));
+
   tensor->dtype = description->dtype;
   tensor->rank = rank;
   tensor->ids = description->ids;
   tensor->shape = tfckpt_arena_copy(arena, description->shape, rank, sizeof(int64_t));
-  
+
   return tensor->shape ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 

@@ -3,7 +3,7 @@
 #include "source/check.h"
 #include "source/sweep.h"
 
-enum { SPARSE = 16 };      /* the tensors hold at least this many times what is wanted */
+enum { SPARSE = 16 };       /* the tensors hold at least this many times what is wanted */
 enum { MOST_IN_VAIN = 16 }; /* after so many regions that were checked before, so were the rest */
 
 static bool is_sparse(const tfckpt_region *regions, size_t count) {

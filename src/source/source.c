@@ -16,7 +16,8 @@ static void free_tree(tfckpt_box_tree *tree) {
 void tfckpt_close(tfckpt_source *source) { /* NOLINT(misc-no-recursion): as deep as views nest */
   if (!source || --source->references) return;
   if (source->ops->close) source->ops->close(source);
-  for (size_t i = 0; source->has_trees && i < source->entries.count; i++) free_tree(source->entries.items[i].tree);
+  for (size_t i = 0; source->has_trees && i < source->entries.count; i++)
+    free_tree(source->entries.items[i].tree);
   for (size_t i = 0; i < source->inputs.count; i++) tfckpt_close(source->inputs.items[i]);
   free(source->properties.items);
   free(source->damage.items);
@@ -96,7 +97,7 @@ static tfckpt_status require_tree(tfckpt_source *source, tfckpt_entry *entry, tf
   if (entry->tree) return TFCKPT_OK;
   tfckpt_lock_take(&source->lock);
   source->has_trees = true;
-tfckpt_status st = entry->tree ? TFCKPT_OK : build_tree(entry, err);
+  tfckpt_status st = entry->tree ? TFCKPT_OK : build_tree(entry, err);
   tfckpt_lock_release(&source->lock);
   return st;
 }

@@ -31,7 +31,9 @@ static inline tfckpt_bytes tfckpt_name_of(const tfckpt_tensor *tensor) {
 
 /* Of a slice that is known to fit, or of the whole tensor for NULL. */
 static inline uint64_t tfckpt_elements_of(const tfckpt_tensor *tensor, const tfckpt_extent *slice) {
-  return slice && slice != tfckpt_whole_slice ? tfckpt_slice_elements(tensor->rank, tensor->shape, slice) : tensor->elements;
+  return slice && slice != tfckpt_whole_slice
+             ? tfckpt_slice_elements(tensor->rank, tensor->shape, slice)
+             : tensor->elements;
 }
 
 /* A graph calls the value of the variable "w" "w:0". */
@@ -86,7 +88,7 @@ struct tfckpt_source {
   TFCKPT_VECTOR(const char *) damage; /* to the catalogue, found when opening to salvage */
 
   TFCKPT_VECTOR(tfckpt_entry) entries;
- bool has_trees; /* some entry may have one; set under `lock` */
+  bool has_trees;                            /* some entry may have one; set under `lock` */
   TFCKPT_VECTOR(tfckpt_stored_slice) slices; /* those that came through tfckpt_source_add */
   TFCKPT_VECTOR(tfckpt_source *) inputs;     /* retained */
 };

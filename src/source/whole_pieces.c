@@ -30,20 +30,22 @@ static bool find_span(const tfckpt_stored *stored, const tfckpt_request *request
                       span *out) {
   const tfckpt_piece *first = whole_piece(requests);
   tfckpt_file *file = first ? file_of(stored, first) : NULL;
-if (!file) return false;
+  if (!file) return false;
   uint64_t end = first->offset, gap = tfckpt_gap_bytes(&stored->source), largest = 0;
   bool in_place = true;
   for (const tfckpt_request *request = requests; request < requests + count; request++) {
     const tfckpt_piece *piece = whole_piece(request);
-    if (!piece || file_of(stored, piece) != file || piece->offset - end > gap || !tfckpt_fits(piece->offset, piece->size, file->size)) return false;
+    if (!piece || file_of(stored, piece) != file || piece->offset - end > gap ||
+        !tfckpt_fits(piece->offset, piece->size, file->size))
+      return false;
     in_place &= piece->offset == end &&
                 (uintptr_t)request->data - (uintptr_t)requests->data == end - first->offset;
     largest = TFCKPT_MAX(largest, piece->size);
     end = piece->offset + piece->size;
   }
-  
+
   *out = (span){file, first->offset, end, in_place};
-  return  end - out->start <= 2 * tfckpt_chunk_bytes(&stored->source) &&
+  return end - out->start <= 2 * tfckpt_chunk_bytes(&stored->source) &&
          (in_place || largest <= tfckpt_largest_neighbour(&stored->source));
 }
 

@@ -109,8 +109,8 @@ static bool shortest_float32(double magnitude, decimal *out) {
 /* Starts from the most digits that the dtype always keeps: fewer are those, less trailing zeros. */
 static decimal shortest(double magnitude, tfckpt_dtype dtype) {
   decimal quick = {0};
-if (dtype == TFCKPT_FLOAT32 && shortest_float32(magnitude, &quick)) return quick;
-int count = 1, exponent;
+  if (dtype == TFCKPT_FLOAT32 && shortest_float32(magnitude, &quick)) return quick;
+  int count = 1, exponent;
   if (dtype == TFCKPT_FLOAT32 && magnitude >= FLT_MIN) count = FLT_DIG;
   if (dtype == TFCKPT_FLOAT64 && magnitude >= DBL_MIN) count = DBL_DIG;
   bool power_of_two = frexp(magnitude, &exponent) == 0.5;

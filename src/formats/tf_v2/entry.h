@@ -51,8 +51,9 @@ static inline const char *tfckpt_bundle_entry_fault(const tfckpt_stored *stored,
   uint64_t end;
   if (entry->shard >= stored->shards.count)
     return "its entry names a shard that the index does not have";
-  return tfckpt_add(entry->offset, entry->size, &end) ? NULL
-                                                      : "its entry has an impossible offset or size";
+  return tfckpt_add(entry->offset, entry->size, &end)
+             ? NULL
+             : "its entry has an impossible offset or size";
 }
 
 static inline const tfckpt_decoder *tfckpt_bundle_decoder(const tfckpt_stored *stored,

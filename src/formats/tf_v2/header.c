@@ -4,7 +4,8 @@
 
 const char tfckpt_bundle_big_endian = 0;
 
-static tfckpt_status add_shards(tfckpt_opening *opening, tfckpt_stored *stored, uint64_t count, tfckpt_error *err) {
+static tfckpt_status add_shards(tfckpt_opening *opening, tfckpt_stored *stored, uint64_t count,
+                                tfckpt_error *err) {
   if (!count || count > TFCKPT_MAX_SHARDS)
     return tfckpt_fail(err, TFCKPT_CORRUPT,
                        "its header counts %" PRIu64 " shards; from 1 to %d are possible", count,
@@ -25,7 +26,8 @@ static tfckpt_status keep_manifest(tfckpt_source *source, tfckpt_bytes manifest,
   return source->manifest.data ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
-tfckpt_status tfckpt_bundle_header_read(tfckpt_opening *opening, tfckpt_stored *stored, tfckpt_bytes message, tfckpt_error *err) {
+tfckpt_status tfckpt_bundle_header_read(tfckpt_opening *opening, tfckpt_stored *stored,
+                                        tfckpt_bytes message, tfckpt_error *err) {
   tfckpt_wire wire = tfckpt_wire_of(message);
   uint64_t shards = 0;
   for (tfckpt_field field; tfckpt_wire_next(&wire, &field);) {
@@ -41,9 +43,9 @@ tfckpt_status tfckpt_bundle_header_read(tfckpt_opening *opening, tfckpt_stored *
                         : add_shards(opening, stored, shards, err);
 }
 
-tfckpt_status tfckpt_bundle_header_guess(tfckpt_opening *opening, tfckpt_stored *stored, tfckpt_error *err) {
-  const char *prefix = stored->source.path,
-             *folder = tfckpt_path_folder(&opening->arena, prefix);
+tfckpt_status tfckpt_bundle_header_guess(tfckpt_opening *opening, tfckpt_stored *stored,
+                                         tfckpt_error *err) {
+  const char *prefix = stored->source.path, *folder = tfckpt_path_folder(&opening->arena, prefix);
   tfckpt_listing listing = {0};
   tfckpt_shard_name data;
   uint32_t count = 1;
