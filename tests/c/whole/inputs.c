@@ -212,7 +212,14 @@ static uint64_t folder_digest;
 static int digest_entry(const char *path, const struct stat *info, int type) {
   attempt entry = {0};
   digest_bytes(&entry, path, strlen(path));
-  if (type == FTW_F && info->st_size) {
+  /* How ISA-L deflates depends, now and then, on the address of its state. */
+  if (tfckpt_ends_with(tfckpt_text(path), "/small.npz")) {
+    tfckpt_source *source;
+    entry.run.threads = 1;
+    assert_ok(tfckpt_open(path, NULL, &source, ERR));
+    assert_ok(digest_source(&entry, source));
+    tfckpt_close(source);
+  } else if (type == FTW_F && info->st_size) {
     tfckpt_buffer contents = read_file(path);
     /* A state file holds the time. */
     if (!tfckpt_ends_with(tfckpt_text(path), "/checkpoint"))
