@@ -111,6 +111,14 @@ void tfckpt_pages_free(void *pages, size_t size) {
     munmap(pages, whole_pages(size));
 }
 
+void *tfckpt_heap_alloc(size_t size) {
+  if (size < TFCKPT_HUGE_PAGE) return malloc(size);
+  size = tfckpt_round_up(size, TFCKPT_HUGE_PAGE);
+  void *memory = aligned_alloc(TFCKPT_HUGE_PAGE, size);
+  if (memory) tfckpt_pages_advise(memory, size);
+  return memory;
+}
+
 void tfckpt_pages_advise(void *memory, size_t size) {
   size_t before = -(uintptr_t)memory % TFCKPT_HUGE_PAGE;
   if (size < before + TFCKPT_HUGE_PAGE) return;

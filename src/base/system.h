@@ -43,6 +43,9 @@ bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds);
 void *tfckpt_pages_alloc(size_t size);
 void tfckpt_pages_free(void *pages, size_t size);
 
+/* malloc, but in huge pages from that size up. */
+void *tfckpt_heap_alloc(size_t size);
+
 /* Asks for huge pages under the parts of any large allocation that can have them. */
 void tfckpt_pages_advise(void *memory, size_t size);
 

@@ -13,11 +13,8 @@ bool tfckpt_vector_grow(void *items, size_t *capacity, size_t count, size_t extr
   memcpy(&old, items, sizeof old);
   /* Room that is asked for in one go will be filled. Advice would hinder the realloc of the rest.
    */
-  bool huge = !old && bytes >= TFCKPT_HUGE_PAGE;
-  if (huge) bytes = tfckpt_round_up(bytes, TFCKPT_HUGE_PAGE);
-  void *grown = huge ? aligned_alloc(TFCKPT_HUGE_PAGE, bytes) : realloc(old, bytes);
+  void *grown = old ? realloc(old, bytes) : tfckpt_heap_alloc(bytes);
   if (!grown) return false;
-  if (huge) tfckpt_pages_advise(grown, bytes);
   memcpy(items, &grown, sizeof grown);
   *capacity = wanted;
   return true;

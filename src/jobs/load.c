@@ -232,17 +232,17 @@ tfckpt_status tfckpt_load(tfckpt_source *source, tfckpt_array *arrays, size_t co
 
 tfckpt_status tfckpt_load_all(tfckpt_source *source, const tfckpt_load_options *options,
                               tfckpt_array **arrays, tfckpt_error *err) {
-  TFCKPT_VECTOR(tfckpt_array) all = {0};
   size_t count = source->entries.count;
+  tfckpt_array *all = tfckpt_heap_alloc((count + 1) * sizeof *all);
   *arrays = NULL;
-  if (!TFCKPT_RESERVE(&all, count + 1)) return tfckpt_no_memory(err);
+  if (!all) return tfckpt_no_memory(err);
   for (size_t i = 0; i < count; i++)
-    all.items[i] = (tfckpt_array){.tensor = &source->entries.items[i].tensor};
-  tfckpt_status st = load(source, all.items, count, options, err);
+    all[i] = (tfckpt_array){.tensor = &source->entries.items[i].tensor};
+  tfckpt_status st = load(source, all, count, options, err);
   if (st)
-    free(all.items);
+    free(all);
   else
-    *arrays = all.items;
+    *arrays = all;
   return st;
 }
 

@@ -59,12 +59,9 @@ tfckpt_status tfckpt_tensor_describe(tfckpt_tensor *tensor, const tfckpt_descrip
  * they are in `source->slices`, entry after entry. */
 static tfckpt_status add_entry(tfckpt_source *source, const tfckpt_description *description,
                                tfckpt_error *err) {
-  if (!TFCKPT_RESERVE(&source->entries, 1)) return tfckpt_no_memory(err);
-  tfckpt_entry *entry = &source->entries.items[source->entries.count];
-  *entry = (tfckpt_entry){0};
-  TFCKPT_TRY(tfckpt_tensor_describe(&entry->tensor, description, &source->arena, err));
-  source->entries.count++;
-  return TFCKPT_OK;
+  tfckpt_entry entry = {0};
+  TFCKPT_TRY(tfckpt_tensor_describe(&entry.tensor, description, &source->arena, err));
+  return TFCKPT_PUSH(&source->entries, entry) ? TFCKPT_OK : tfckpt_no_memory(err);
 }
 
 static tfckpt_status add(tfckpt_source *source, const tfckpt_description *description,

@@ -154,7 +154,7 @@ static void markers_are_not_rows(void **state) {
   int64_t keys[] = {0, DELETED, 2, EMPTY, EMPTY, EMPTY, EMPTY, EMPTY};
   const tfckpt_input inputs[] = {
       {.name = "t-keys", .dtype = TFCKPT_INT64, SHAPE(8, 1), .data = keys},
-      {.name = "t-values", .dtype = TFCKPT_INT8, SHAPE(8, 1), .data = "abcdefgh"}};
+      {.name = "t-values", .dtype = TFCKPT_INT8, SHAPE(8, 1), .data = "abc\0\0\0\0"}};
   tfckpt_source *source, *view;
   char rows[3];
   assert_ok(tfckpt_open_arrays(inputs, TFCKPT_COUNT(inputs), &source, ERR));
