@@ -93,7 +93,7 @@ void cli_json_number(cli_json *json, const char *key, const char *text) {
   else if (*magnitude == 'i')
     put(*text == '-' ? "\"-Infinity\"" : "\"Infinity\"");
   else
-    put(text);
+    fputs_unlocked(text, stdout);
 }
 
 void cli_json_text(cli_json *json, const char *key, const char *value) {

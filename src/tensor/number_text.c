@@ -164,7 +164,8 @@ static char *put_shortest(char *out, double magnitude, tfckpt_dtype dtype) {
 }
 
 static char *put_float(char *out, double value, tfckpt_dtype dtype, tfckpt_notation notation) {
-  if (signbit(value) && (notation != TFCKPT_SHORTEST || !isnan(value))) *out++ = '-';
+  *out = '-'; /* with no branch, since the signs of weights cannot be guessed */
+  out += (signbit(value) != 0) & (notation != TFCKPT_SHORTEST || !isnan(value));
   if (!isfinite(value)) return stpcpy(out, isnan(value) ? "nan" : "inf");
   if (notation == TFCKPT_SIX_DIGITS)
     return put_decimal(out, round_to_digits(fabs(value), 6), 6, "");
@@ -174,6 +175,11 @@ static char *put_float(char *out, double value, tfckpt_dtype dtype, tfckpt_notat
 
 char *tfckpt_number_text(tfckpt_dtype dtype, const void *element, tfckpt_notation notation,
                          char *out) {
+  if (dtype == TFCKPT_FLOAT32) {
+    float value;
+    memcpy(&value, element, sizeof value);
+    return put_float(out, value, dtype, notation);
+  }
   tfckpt_kind kind = tfckpt_dtype_describe(dtype)->kind;
   if (kind == TFCKPT_KIND_FLOAT || kind == TFCKPT_KIND_COMPLEX) {
     double parts[2];
