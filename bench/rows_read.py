@@ -14,7 +14,7 @@ import tfckpt
 from disk import size_of
 from harness import MB, Growth, Race, row
 from inputs import TABLE
-from sides import EXPORT, Call, Driver, command, plain_loop, python
+from sides import EXPORT, Call, Driver, Process, command, plain_loop, python
 from sweep import feature, numbered
 
 MANY = 100_000
@@ -216,7 +216,9 @@ def scattered_rows(size, verify=True):
         return Race(sides, rivals, 100)
     printing = command("show", path, TABLE, "--json", "--rows", ",".join(map(str, rows)))
     sides["command"] = printing.tallied(tallies.printed_values)
-    return Race(sides, rivals, loops=plain_loop("verify", inputs.files(path)))
+    as_much_text = Process("head", "-c", len(printing.run()[1]), "/dev/zero")
+    loops = plain_loop("verify", inputs.files(path))
+    return Race(sides, rivals, loops=loops, besides={"command": as_much_text})
 
 
 @row("R13b", "The same rows, without checksums")

@@ -7,7 +7,7 @@ from disk import clear_output
 
 MIN_TURNS, MAX_TURNS = 3, 31
 SECONDS_PER_SIDE = 0.5  # a side rests once it has had this long, and MIN_TURNS
-SHORT_TURNS, SHORT_SECONDS = 5, 1  # a side whose runs are this short has more turns at least
+SHORT_TURNS, SHORT_SECONDS = 5, 2  # a side whose runs are this short has more turns at least
 BURST, BURST_SECONDS = 25, 0.01  # a brief run is repeated, or it would time the change of turn
 LONG, UNTYPICAL = 0.35, 1.5  # a first run counts if this long, and under this many times the next
 SLOW, HOPELESS = 1, 2  # a peer this slow, and this many times slower than another, stops early

@@ -66,7 +66,7 @@ def test_sides_take_turns_in_changing_order_and_find_no_output():
             (disk.OUT / name).touch()
             played.append(name)
 
-        return Fixed(1, effect=effect)
+        return Fixed(turns.SHORT_SECONDS, effect=effect)
 
     turns.medians({"ours": {name: side(name) for name in "abcd"}}, lambda: None)
     rounds = ["".join(played[start : start + 4]) for start in range(0, len(played), 4)]
