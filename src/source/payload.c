@@ -7,6 +7,8 @@
 #define GATHER_SIZE (512 * TFCKPT_KIB)
 /* In elements. A transpose's chunks are large, and their encoding can be ten times as large. */
 #define ENCODED_AT_ONCE (256 * TFCKPT_KIB)
+/* Telling the output of scattered runs gains nothing for a smaller payload. */
+#define LEAST_FORETOLD TFCKPT_GIB
 
 /* Each region of the sweep serves the payloads from first[region] up to the next that is not its.
  */
@@ -156,7 +158,7 @@ static tfckpt_status put_plain(putting *put, const tfckpt_request *read, tfckpt_
   tfckpt_box_of(tensor->rank, tensor->shape, put->payload->slice, whole);
   tfckpt_runs runs = tfckpt_box_runs(tensor->rank, whole, read->box);
   const tfckpt_payload *payload = put->payload;
-  if (runs.count > 1 && payload->output)
+  if (runs.count > 1 && payload->output && payload->size >= LEAST_FORETOLD)
     tfckpt_output_expect_runs(payload->output, payload->offset + tfckpt_run_start(&runs, 0) * size,
                               tfckpt_box_place(tensor->rank, whole, read->box).span * size,
                               runs.count, runs.length * size);
