@@ -333,4 +333,6 @@ def open(
         threads: The most threads that a read uses. By default, all that the process may use.
         progress: Called with the bytes done and the total during reads. It cancels by raising.
     """
-    return Checkpoint(src, open_options(verify, False, salvage, filesystem), threads, progress)
+    return Checkpoint(
+        src, open_options(verify, salvage=salvage, filesystem=filesystem), threads, progress
+    )

@@ -13,9 +13,6 @@
 #define SCATTERED_DISCOUNT 64
 /* Past this, a file would only push what others need out of the page cache. */
 #define MOST_CACHED TFCKPT_GIB
-#define LEAST_RESERVED                                                       \
-  TFCKPT_MIB /* less shows a full disk soon enough, and syncs faster without \
-              */
 
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err) {
   output->fd = -1;
@@ -47,7 +44,7 @@ static tfckpt_status release(const tfckpt_output *output, int fd, bool succeeded
 tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_error *err) {
   if (output->path) {
     int fd = acquire(output);
-    bool reserved = fd >= 0 && (size < LEAST_RESERVED || tfckpt_file_preallocate(fd, size) == 0);
+    bool reserved = fd >= 0 && tfckpt_file_preallocate(fd, size) == 0;
     return release(output, fd, reserved && ftruncate(fd, (off_t)size) == 0, err);
   }
   char *memory = realloc(output->memory, size + !size);
