@@ -1,5 +1,6 @@
 /* Reading boxes into memory. */
 #include "jobs/memory.h"
+#include "source/rows.h"
 #include "source/sweep.h"
 
 /* Arrays share slabs, which fault in as huge pages. A slab is small enough that keeping one array
@@ -279,9 +280,7 @@ static tfckpt_status load_rows(loading *job, const int64_t *rows, size_t count, 
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "tensor '%s' %s", tensor->name,
                        tensor->rank ? "cannot be read by rows and by a slice at once"
                                     : "is a scalar, which has no rows");
-  uint64_t row_bytes = tfckpt_slice_elements(tensor->rank - 1, tensor->shape + 1, NULL) *
-                       tfckpt_dtype_size(tensor->dtype),
-           size;
+  uint64_t row_bytes = tfckpt_row_bytes(tensor), size;
   if (!tfckpt_multiply(row_bytes, count, &size) ||
       !(job->regions = tfckpt_arena_alloc(&job->pass.arena, count, sizeof *job->regions)) ||
       !(job->strings = tfckpt_memory_new(array->data ? 0 : size + 1)))

@@ -34,8 +34,7 @@ static tfckpt_status check_buffer(const tfckpt_array *array, tfckpt_dtype dtype,
   if (tfckpt_dtype_is_bytes(dtype))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                        "strings and variants are read with tfckpt_load");
-  uint64_t needed =
-      tfckpt_slice_elements(tensor->rank, tensor->shape, array->slice) * tfckpt_dtype_size(dtype);
+  uint64_t needed = tfckpt_elements_of(tensor, array->slice) * tfckpt_dtype_size(dtype);
   if (needed == size && (array->data || !size)) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT,
                      "the values take %" PRIu64 " bytes, but the buffer has %zu", needed,

@@ -114,8 +114,8 @@ tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, s
   tfckpt_claims claims = {0};
   for (size_t i = 0; i < count; i++) {
     const tfckpt_tensor *tensor = payloads[i].tensor;
-    payloads[i].size = tfckpt_slice_elements(tensor->rank, tensor->shape, payloads[i].slice) *
-                       tfckpt_dtype_size(tensor->dtype);
+    payloads[i].size =
+        tfckpt_elements_of(tensor, payloads[i].slice) * tfckpt_dtype_size(tensor->dtype);
     tfckpt_region region = region_of(&payloads[i]);
     TFCKPT_TRY(tfckpt_sweep_probe(sink->source, &region, &claims, sink->pass, err));
     if (payloads[i].encoder && !(payloads[i].chunks = TFCKPT_NEW(&sink->arena, tfckpt_chunk_place,

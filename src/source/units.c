@@ -2,7 +2,7 @@
 #include "source/sink.h"
 
 static bool add_unit(tfckpt_units *units, const tfckpt_tensor *tensor, tfckpt_stored_slice slice) {
-  uint64_t elements = tfckpt_slice_elements(tensor->rank, tensor->shape, slice.extents);
+  uint64_t elements = tfckpt_elements_of(tensor, slice.extents);
   tfckpt_unit unit = {.tensor = tensor,
                       .slice = slice,
                       .elements = elements,
