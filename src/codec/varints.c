@@ -11,8 +11,10 @@
 /* Numbers pass through 64-bit form a batch at a time, so that each kernel is written once. */
 enum { BATCH = 1024 };
 
+/* Whole vectors, and few enough bytes to count in 8 bits. */
+enum { RUN = 224 };
+
 TFCKPT_VECTORIZED static uint64_t count_ends(const uint8_t *at, size_t size) {
-  enum { RUN = 224 }; /* whole vectors, and few enough bytes for an 8-bit sum */
   uint64_t count = 0;
   for (; size >= RUN; at += RUN, size -= RUN) {
     uint8_t ends = 0;
@@ -38,35 +40,92 @@ const uint8_t *tfckpt_varints_skip(const uint8_t *at, const uint8_t *end, uint64
 }
 
 #ifdef TFCKPT_AVX2
-/* Finds the ends of all varints in 64 bytes at once, so that decoding one waits for no other.
- * Stops near the end of the input or the output, and before anything malformed. */
+/* For each byte, the places of its set bits, a byte each and counted from 1. */
+#define PLACE(bits, bit) \
+  ((uint64_t)((bits) >> (bit) & 1) * ((bit) + 1) << 8 * __builtin_popcount((bits) % (1 << (bit))))
+#define PLACES_1(b)                                                                    \
+  (PLACE(b, 0) | PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | \
+   PLACE(b, 6) | PLACE(b, 7))
+#define PLACES_4(b) PLACES_1(b), PLACES_1((b) + 1), PLACES_1((b) + 2), PLACES_1((b) + 3)
+#define PLACES_16(b) PLACES_4(b), PLACES_4((b) + 4), PLACES_4((b) + 8), PLACES_4((b) + 12)
+#define PLACES_64(b) PLACES_16(b), PLACES_16((b) + 16), PLACES_16((b) + 32), PLACES_16((b) + 48)
+static const uint64_t PLACES[] = {PLACES_64(0), PLACES_64(64), PLACES_64(128), PLACES_64(192)};
+
+enum { LANES = 4 };
+
+/* Lists where each varint starts that ends within a RUN, and then the next. Returns how many. */
+TFCKPT_AVX2 static size_t find_starts(const uint8_t *at, uint8_t starts[RUN + 1]) {
+  size_t count = 0;
+  starts[0] = 0;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < RUN; i += sizeof(__m256i)) {
+    uint32_t ends = ~(uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const void *)(at + i)));
+#pragma GCC unroll 4
+    for (size_t j = 0; j < sizeof ends; j++, ends >>= 8) {
+      uint64_t places = PLACES[ends & 0xff] + (i + 8 * j) * 0x0101010101010101;
+      memcpy(starts + 1 + count, &places, sizeof places);
+      count += (size_t)__builtin_popcount(ends & 0xff);
+    }
+  }
+  return count;
+}
+
+TFCKPT_AVX2 static __m256i load_lanes(const uint8_t *at, const uint8_t *starts) {
+  __m256i lane[LANES];
+#pragma GCC unroll 4
+  for (size_t i = 0; i < LANES; i++)
+    lane[i] = _mm256_set1_epi64x((int64_t)tfckpt_load64(at + starts[i]));
+  return _mm256_blend_epi32(_mm256_blend_epi32(lane[0], lane[1], 0x0c),
+                            _mm256_blend_epi32(lane[2], lane[3], 0xc0), 0xf0);
+}
+
+/* Fails if any has more than eight bytes. `count` is a multiple of LANES. */
+TFCKPT_AVX2 static bool decode_short(const uint8_t *at, const uint8_t *starts, size_t count,
+                                     uint64_t *out) {
+  const __m256i more = _mm256_set1_epi8(INT8_MIN), ones = _mm256_set1_epi8(-1);
+  __m256i endless = _mm256_setzero_si256();
+  for (size_t i = 0; i < count; i += LANES) {
+    __m256i bytes = load_lanes(at, starts + i), ends = _mm256_andnot_si256(bytes, more);
+    __m256i before_end = _mm256_andnot_si256(ends, _mm256_add_epi64(ends, ones));
+    __m256i bits7 = _mm256_and_si256(before_end, _mm256_andnot_si256(more, bytes));
+    __m256i bits14 = _mm256_maddubs_epi16(_mm256_set1_epi16(INT16_MIN | 1), bits7);
+    __m256i bits28 = _mm256_madd_epi16(_mm256_set1_epi32(1 << 30 | 1), bits14);
+    __m256i bits56 = _mm256_srli_epi64(_mm256_sllv_epi32(bits28, _mm256_set1_epi64x(4)), 4);
+    _mm256_storeu_si256((void *)(out + i), bits56);
+    endless = _mm256_or_si256(endless, before_end);
+  }
+  return !_mm256_movemask_pd(_mm256_castsi256_pd(endless));
+}
+
+/* Fails if any is too long. */
+TFCKPT_AVX2 static bool decode_long(const uint8_t *at, const uint8_t *starts, size_t count,
+                                    uint64_t *out) {
+  for (size_t i = 0; i < count; i++) {
+    uint64_t size = (uint64_t)(starts[i + 1] - starts[i]);
+    if (size > TFCKPT_MAX_VARINT) return false;
+    uint64_t bits = _pext_u64(tfckpt_load64(at + starts[i]), ~MORE_BITS) |
+                    _pext_u64(tfckpt_load64(at + starts[i] + 8), 0x017f) << 56;
+    out[i] = _bzhi_u64(bits, 7 * size);
+  }
+  return true;
+}
+
+/* Finds the starts of many varints first, so that decoding one waits for no other. Stops near the
+ * end of the input or the output, and before anything malformed. */
 TFCKPT_AVX2 static size_t decode_avx2(const uint8_t **from, const uint8_t *end, size_t count,
-                                      uint64_t *out) {
+                                      uint64_t *restrict out) {
   const uint8_t *at = *from;
   size_t done = 0;
-  while (end - at >= 64 + 16 && done + 64 <= count) {
-    uint32_t low = (uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const void *)at));
-    uint32_t high = (uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const void *)(at + 32)));
-    uint64_t more = (uint64_t)high << 32 | low, ends = ~more, start = 0;
-    uint64_t two = more & more >> 1, four = two & two >> 2, eight = four & four >> 4;
-    if (eight & two >> 8) break; /* ten bytes, and no end */
-    if (!more) {
-      for (; start < 64; start++) out[done++] = at[start];
-    } else if (!eight) {
-      for (uint64_t stop; ends; ends = _blsr_u64(ends), start = stop) {
-        stop = _tzcnt_u64(ends) + 1;
-        out[done++] =
-            _pext_u64(_bzhi_u64(tfckpt_load64(at + start), 8 * (stop - start)), ~MORE_BITS);
-      }
-    } else {
-      for (uint64_t stop; ends; ends = _blsr_u64(ends), start = stop) {
-        stop = _tzcnt_u64(ends) + 1;
-        uint64_t bits = _pext_u64(tfckpt_load64(at + start), ~MORE_BITS) |
-                        _pext_u64(tfckpt_load64(at + start + 8), 0x017f) << 56;
-        out[done++] = _bzhi_u64(bits, 7 * (stop - start));
-      }
-    }
-    at += start;
+  for (uint8_t starts[RUN + 1]; end - at >= RUN + 16;) {
+    size_t found = find_starts(at, starts), taken = TFCKPT_MIN(found, count - done) / LANES * LANES;
+    if (!taken) break;
+    if (taken == RUN)
+      for (size_t i = 0; i < RUN; i++) out[done + i] = at[i];
+    else if (!decode_short(at, starts, taken, out + done) &&
+             !decode_long(at, starts, taken, out + done))
+      break;
+    at += starts[taken];
+    done += taken;
   }
   *from = at;
   return done;
