@@ -42,7 +42,7 @@ const uint8_t *tfckpt_varints_skip(const uint8_t *at, const uint8_t *end, uint64
 #ifdef TFCKPT_AVX2
 /* For each byte, the places of its set bits, a byte each and counted from 1. */
 #define PLACE(bits, bit) \
-  ((uint64_t)((bits) >> (bit) & 1) * ((bit) + 1) << 8 * __builtin_popcount((bits) % (1 << (bit))))
+  ((uint64_t)((bits) >> (bit)&1) * ((bit) + 1) << 8 * __builtin_popcount((bits) % (1 << (bit))))
 #define PLACES_1(b)                                                                    \
   (PLACE(b, 0) | PLACE(b, 1) | PLACE(b, 2) | PLACE(b, 3) | PLACE(b, 4) | PLACE(b, 5) | \
    PLACE(b, 6) | PLACE(b, 7))

@@ -291,6 +291,7 @@ tfckpt_status tfckpt_target_commit(tfckpt_target *target, tfckpt_error *err) {
   tfckpt_publication *publication = &target->publication;
   if (target->format->choose_folder)
     return tfckpt_publication_commit_folder(publication, target->sink.options.overwrite, err);
+  TFCKPT_TRY(tfckpt_publication_start_sync(publication, err));
   /* The folder may have changed while a long job ran, so look again. */
   survey old;
   tfckpt_status st = survey_begin(target, &old, err);

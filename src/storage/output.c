@@ -11,6 +11,8 @@
 #define WRITEBACK_STEP (8 * TFCKPT_MIB)
 #define LEAST_STEADY_WRITE (64 * TFCKPT_KIB)
 #define SCATTERED_DISCOUNT 64
+/* A smaller file meets a full disk soon enough, and reserved space takes longer to sync. */
+#define LEAST_RESERVED TFCKPT_MIB
 /* Past this, a file would only push what others need out of the page cache. */
 #define MOST_CACHED TFCKPT_GIB
 
@@ -44,7 +46,7 @@ static tfckpt_status release(const tfckpt_output *output, int fd, bool succeeded
 tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_error *err) {
   if (output->path) {
     int fd = acquire(output);
-    bool reserved = fd >= 0 && tfckpt_file_preallocate(fd, size) == 0;
+    bool reserved = fd >= 0 && (size < LEAST_RESERVED || tfckpt_file_preallocate(fd, size) == 0);
     return release(output, fd, reserved && ftruncate(fd, (off_t)size) == 0, err);
   }
   char *memory = realloc(output->memory, size + !size);

@@ -110,14 +110,8 @@ tfckpt_status tfckpt_publication_adopt(tfckpt_publication *publication, const ch
                                        tfckpt_error *err) {
   TFCKPT_TRY(stage(publication, name, TFCKPT_ROLE_PART, out, err));
   tfckpt_output *output = &(*out)->output;
-  if (!((*out)->adopted = link_file(existing, output->path)))
-    TFCKPT_TRY(copy_file(existing, output, err));
-  /* Its writer may never have synced it. It may be read-only, and syncing needs no more. */
-  int fd = open(output->path, O_RDONLY | O_CLOEXEC);
-  tfckpt_status st =
-      fd >= 0 && fsync(fd) == 0 ? TFCKPT_OK : tfckpt_fail_errno(err, "cannot sync %s", existing);
-  if (fd >= 0) close(fd);
-  return st;
+  (*out)->adopted = link_file(existing, output->path);
+  return (*out)->adopted ? TFCKPT_OK : copy_file(existing, output, err);
 }
 
 tfckpt_status tfckpt_publication_retire(tfckpt_publication *publication, const char *name,
@@ -140,6 +134,7 @@ static tfckpt_status place(tfckpt_publication *publication, tfckpt_staged *file,
                            tfckpt_error *err) {
   TFCKPT_TRY(move(file->output.path, in_folder(publication, file->name, &(path_text){{0}}), err));
   file->placed = true;
+  publication->staging.vacated++;
   return TFCKPT_OK;
 }
 
@@ -164,7 +159,7 @@ static bool set_mode(const char *path, mode_t mode, mode_t kept) {
   return chmod(path, mode | (now.st_mode & kept)) == 0 || !differing;
 }
 
-static bool is_ours_to_sync(const tfckpt_staged *file) {
+static bool is_ours(const tfckpt_staged *file) {
   return file->role && !file->adopted;
 }
 
@@ -180,19 +175,34 @@ static tfckpt_status set_permissions(const tfckpt_publication *publication, tfck
   }
   for (size_t i = 0; i < publication->files.count; i++) {
     const tfckpt_staged *file = publication->files.items[i];
-    if (is_ours_to_sync(file) && !set_mode(file->output.path, allowed, 0))
+    if (is_ours(file) && !set_mode(file->output.path, allowed, 0))
       return tfckpt_fail_errno(err, "cannot set the permissions of %s", file->output.final_path);
   }
   return TFCKPT_OK;
 }
 
-static tfckpt_status sync_files(tfckpt_publication *publication, tfckpt_error *err) {
-  tfckpt_staged **files = publication->files.items;
-  TFCKPT_TRY(set_permissions(publication, err));
-  for (size_t i = 1; i < publication->files.count; i++)
-    if (is_ours_to_sync(files[i])) TFCKPT_TRY(tfckpt_output_start_sync(&files[i]->output, err));
+tfckpt_status tfckpt_publication_start_sync(tfckpt_publication *publication, tfckpt_error *err) {
   for (size_t i = 0; i < publication->files.count; i++)
-    if (is_ours_to_sync(files[i])) TFCKPT_TRY(tfckpt_output_sync(&files[i]->output, err));
+    if (is_ours(publication->files.items[i]))
+      TFCKPT_TRY(tfckpt_output_start_sync(&publication->files.items[i]->output, err));
+  return TFCKPT_OK;
+}
+
+/* An adopted file's writer may never have synced it. It may be read-only, which is enough. */
+static tfckpt_status sync_file(tfckpt_staged *file, tfckpt_error *err) {
+  if (!file->adopted) return tfckpt_output_sync(&file->output, err);
+  int fd = open(file->output.path, O_RDONLY | O_CLOEXEC);
+  tfckpt_status st = fd >= 0 && fsync(fd) == 0
+                         ? TFCKPT_OK
+                         : tfckpt_fail_errno(err, "cannot write %s", file->output.final_path);
+  if (fd >= 0) close(fd);
+  return st;
+}
+
+static tfckpt_status sync_files(tfckpt_publication *publication, tfckpt_error *err) {
+  TFCKPT_TRY(set_permissions(publication, err));
+  for (size_t i = 0; i < publication->files.count; i++)
+    if (publication->files.items[i]->role) TFCKPT_TRY(sync_file(publication->files.items[i], err));
   return TFCKPT_OK;
 }
 
@@ -203,6 +213,7 @@ static tfckpt_status publish_interim(tfckpt_publication *publication, tfckpt_sta
     if (!part->alias) continue;
     TFCKPT_TRY(tfckpt_publication_adopt(publication, part->alias, part->output.path, &twin, err));
     twin->role = TFCKPT_ROLE_NONE;
+    TFCKPT_TRY(sync_file(twin, err));
     TFCKPT_TRY(place(publication, twin, err));
   }
   TFCKPT_TRY(settle(publication, err));
@@ -296,6 +307,7 @@ static tfckpt_status sync_folders(tfckpt_publication *publication, tfckpt_error 
 tfckpt_status tfckpt_publication_commit_folder(tfckpt_publication *publication, bool replace,
                                                tfckpt_error *err) {
   const char *target = publication->target, *root = publication->root;
+  TFCKPT_TRY(tfckpt_publication_start_sync(publication, err));
   struct stat old;
   bool exists = stat(target, &old) == 0 && S_ISDIR(old.st_mode);
   if (!(exists ? set_mode(root, (old.st_mode & 07777) | S_IRWXU, 0)

@@ -76,6 +76,9 @@ tfckpt_status tfckpt_publication_copy(tfckpt_publication *publication, const cha
 tfckpt_status tfckpt_publication_retire(tfckpt_publication *publication, const char *name,
                                         tfckpt_role role, tfckpt_error *err);
 
+/* Optional, once all is written: sets the disk to work, so that the commit waits less. */
+tfckpt_status tfckpt_publication_start_sync(tfckpt_publication *publication, tfckpt_error *err);
+
 tfckpt_status tfckpt_publication_commit(tfckpt_publication *publication, tfckpt_error *err);
 
 /* The same for a folder. With `replace`, an old one is swapped out and deleted with all that it

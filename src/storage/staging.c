@@ -121,9 +121,13 @@ tfckpt_status tfckpt_staging_open(tfckpt_staging *staging, const char *target, t
                          : NULL;
   if (!path) return tfckpt_no_memory(err);
   staging->folder = folder;
-  TFCKPT_TRY(tfckpt_make_folders(folder, &staging->existing, err));
+  staging->existing = strlen(folder);
 
   int fd = create_lock(path);
+  if (fd < 0 && errno != EEXIST) {
+    TFCKPT_TRY(tfckpt_make_folders(folder, &staging->existing, err));
+    fd = create_lock(path);
+  }
   if (fd < 0 && errno == EEXIST) {
     TFCKPT_TRY(take_over(staging, path, target, err));
     if ((fd = create_lock(path)) < 0 && errno == EEXIST) return fail_busy(target, err);
@@ -159,7 +163,7 @@ tfckpt_status tfckpt_staging_folder(tfckpt_staging *staging, tfckpt_arena *arena
 void tfckpt_staging_close(tfckpt_staging *staging) {
   if (staging->path) {
     char path[2 * PATH_MAX];
-    for (size_t i = 0; i < staging->count; i++) {
+    for (size_t i = 0; staging->vacated < staging->count && i < staging->count; i++) {
       snprintf(path, sizeof path, NUMBERED, staging->path, i);
       remove_tree(AT_FDCWD, path, 0);
     }
