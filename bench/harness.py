@@ -73,7 +73,7 @@ class Race:
 
     def measure(self, before_run):
         groups = {name: getattr(self, name) for name in ("ours", "peers", "loops", "besides")}
-        times = medians(groups, lambda: (self.set_up(), before_run()), self.tally_output)
+        times = medians(groups, lambda took: (self.set_up(), before_run(took)), self.tally_output)
         self.check_tallies()
         peer = min(times["peers"], key=times["peers"].get)
         peer_seconds = times["peers"][peer]

@@ -76,9 +76,9 @@ def measure(key, arguments):
     files, cold = disk.files_in(*inputs.used), row.cold or arguments.cold
     reserve = memory.Reserve(disk.size_of(files))
 
-    def before_run():
+    def before_run(seconds):
         disk.evict(files if cold else ())
-        reserve.refresh()
+        reserve.refresh(seconds)
 
     began = time.perf_counter()
     disk.warm(() if cold else files)

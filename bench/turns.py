@@ -22,7 +22,7 @@ class Player:
 
     def run(self, action):
         clear_output()
-        self.before_run()
+        self.before_run(self.turns[-1] if self.turns else self.first or 0)
         return action()
 
     def start(self):
@@ -52,7 +52,7 @@ def medians(groups, before_run, after_first=lambda _group, _side: None):
     """Turns {group: {name: side}} into {group: {name: median seconds}}.
 
     Each round has a new order, so that no side always follows the same one. Of the group "peers",
-    only the fastest matters.
+    only the fastest matters. `before_run` is told how long the side's last turn took.
     """
     teams = {
         group: {name: Player(side, before_run) for name, side in sides.items()}

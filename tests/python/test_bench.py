@@ -38,7 +38,7 @@ def output_folder(tmp_path, monkeypatch):
 
 def race(ours, way="C", **options):
     peers = {"slow": Fixed(13), "fast": Fixed(12)}
-    return harness.Race({way: ours}, peers, target=3, **options).measure(lambda: None)
+    return harness.Race({way: ours}, peers, target=3, **options).measure(lambda _: None)
 
 
 def test_the_ratio_is_of_medians_against_the_fastest_peer():
@@ -53,7 +53,7 @@ def test_a_short_first_run_only_warms_up():
 
 def test_a_peer_is_not_judged_by_a_slow_first_run():
     peers = {"compiles first": Fixed(90, 2, 3, 4), "steady": Fixed(5)}
-    result = harness.Race({"C": Fixed(1)}, peers).measure(lambda: None)
+    result = harness.Race({"C": Fixed(1)}, peers).measure(lambda _: None)
     assert result["peer"] == {"name": "compiles first", "seconds": 3, "peak": None}
 
 
@@ -68,7 +68,7 @@ def test_sides_take_turns_in_changing_order_and_find_no_output():
 
         return Fixed(turns.SHORT_SECONDS, effect=effect)
 
-    turns.medians({"ours": {name: side(name) for name in "abcd"}}, lambda: None)
+    turns.medians({"ours": {name: side(name) for name in "abcd"}}, lambda _: None)
     rounds = ["".join(played[start : start + 4]) for start in range(0, len(played), 4)]
     assert [sorted(order) for order in rounds] == [list("abcd")] * 3
     assert len(set(rounds)) == 3
@@ -77,7 +77,7 @@ def test_sides_take_turns_in_changing_order_and_find_no_output():
 def test_a_side_with_another_result_fails_the_row():
     contest = harness.Race({"C": Fixed(1, tally=10**9)}, {"peer": Fixed(1, tally=10**9 + 1)})
     with pytest.raises(RuntimeError, match="not do the same work"):
-        contest.measure(lambda: None)
+        contest.measure(lambda _: None)
 
 
 def test_a_side_that_writes_other_values_fails_the_row():
@@ -85,7 +85,9 @@ def test_a_side_that_writes_other_values_fails_the_row():
 
     def measure(ours):
         pair = [Fixed(1, effect=partial(tfckpt.save, {"w": a}, target)) for a in (ours, matrix)]
-        return harness.Race({"C": pair[0]}, {"peer": pair[1]}, output=target).measure(lambda: None)
+        return harness.Race({"C": pair[0]}, {"peer": pair[1]}, output=target).measure(
+            lambda _: None
+        )
 
     assert measure(matrix.copy())["ours"]["C"]["ratio"] == 1
     with pytest.raises(RuntimeError, match="not do the same work"):
@@ -134,7 +136,7 @@ def test_the_report_marks_misses_and_keeps_the_method(tmp_path):
         "R3": {"title": "A < B", "cell": "load/usual", **race(Fixed(6))},
         "load/large": {"cell": "load/large", **race(Fixed(8), loops={"loop": Fixed(7)})},
         "load/cold": {"cell": "load/cold", **race(Fixed(8), loops={"loop": Fixed(5)})},
-        "X2": {"title": "Squares", **quadratic.measure(lambda: None)},
+        "X2": {"title": "Squares", **quadratic.measure(lambda _: None)},
     }
     results, page = tmp_path / "bench.json", tmp_path / "docs/performance.md"
     results.write_text(json.dumps({"machine": "an abacus", "rows": rows}))
