@@ -234,21 +234,29 @@ static void print_string(printing *p, tfckpt_dtype dtype, tfckpt_bytes rest) {
 
 /* ---- As JSON ---- */
 
-static void print_json_value(cli_json *json, tfckpt_dtype dtype, const char *value) {
-  const tfckpt_dtype_info *info = tfckpt_dtype_describe(dtype);
-  char number[TFCKPT_NUMBER_TEXT_SIZE];
-  if (info->kind == TFCKPT_KIND_BYTES) {
-    cli_json_bytes(json, NULL, *(const tfckpt_bytes *)value);
-  } else if (info->kind == TFCKPT_KIND_COMPLEX) {
-    tfckpt_dtype part = dtype == TFCKPT_COMPLEX64 ? TFCKPT_FLOAT32 : TFCKPT_FLOAT64;
-    cli_json_array(json, NULL);
-    print_json_value(json, part, value);
-    print_json_value(json, part, value + info->size / 2);
-    cli_json_end_array(json);
-  } else {
-    tfckpt_element_print(dtype, value, number, sizeof number);
-    cli_json_number(json, NULL, number);
+/* Prints the next value or, of plain numbers, the rest of the row. Returns how many that was. */
+static size_t print_as_json(printing *p, const char *values, size_t count) {
+  const tfckpt_tensor *tensor = p->excerpt->tensor;
+  tfckpt_dtype dtype = tensor->dtype;
+  tfckpt_kind kind = tfckpt_dtype_describe(dtype)->kind;
+  if (!p->place.passed) cli_json_key(p->json, cli_bytes("values"));
+  for (size_t i = 0; i < p->restarted; i++) cli_json_array(p->json, NULL);
+  if (kind == TFCKPT_KIND_BYTES) {
+    cli_json_bytes(p->json, NULL, *(const tfckpt_bytes *)values);
+    return 1;
   }
+  if (kind == TFCKPT_KIND_COMPLEX) {
+    cli_json_array(p->json, NULL);
+    cli_json_numbers(p->json, NULL, dtype == TFCKPT_COMPLEX64 ? TFCKPT_FLOAT32 : TFCKPT_FLOAT64,
+                     values, 2);
+    cli_json_end_array(p->json);
+    return 1;
+  }
+  size_t last = tensor->rank - 1;
+  if (tensor->rank)
+    count = (size_t)least((int64_t)count, p->excerpt->axes[last].shown - p->place.at[last]);
+  cli_json_numbers(p->json, NULL, dtype, values, count);
+  return count;
 }
 
 /* ---- Either ---- */
@@ -256,13 +264,11 @@ static void print_json_value(cli_json *json, tfckpt_dtype dtype, const char *val
 static void print_batch(printing *p, batch *values) {
   tfckpt_dtype dtype = p->excerpt->tensor->dtype;
   const tfckpt_dtype_info *info = tfckpt_dtype_describe(dtype);
-  if (p->json && !p->place.passed) cli_json_key(p->json, cli_bytes("values"));
   if (!p->json && info->kind != TFCKPT_KIND_BYTES) format_numbers(p, values);
-  for (size_t i = 0; i < values->count; i++) {
+  for (size_t i = 0, printed = 1; i < values->count; i += printed) {
     const char *value = values->values.bytes + i * info->size;
     if (p->json) {
-      for (size_t j = 0; j < p->restarted; j++) cli_json_array(p->json, NULL);
-      print_json_value(p->json, dtype, value);
+      printed = print_as_json(p, value, values->count - i);
     } else {
       open_text_arrays(p);
       if (info->kind == TFCKPT_KIND_BYTES)
@@ -270,7 +276,7 @@ static void print_batch(printing *p, batch *values) {
       else
         print_number(p, values->numbers[i]);
     }
-    close_arrays(p, p->restarted = advance(p->excerpt, &p->place, 1));
+    close_arrays(p, p->restarted = advance(p->excerpt, &p->place, (int64_t)printed));
   }
 }
 

@@ -1,5 +1,7 @@
 #include "json.h"
 
+#include <string.h>
+
 #include "terminal.h"
 
 static void put(const char *text) {
@@ -85,15 +87,27 @@ void cli_json_bytes(cli_json *json, const char *key, tfckpt_bytes value) {
   put_string(value);
 }
 
-void cli_json_number(cli_json *json, const char *key, const char *text) {
+/* JSON has no numbers that are not finite. */
+static char *put_number(char *out, tfckpt_dtype dtype, const void *value) {
+  size_t length = tfckpt_element_print(dtype, value, out, TFCKPT_NUMBER_TEXT_SIZE);
+  char first = out[*out == '-'];
+  if (first == 'n') return stpcpy(out, "\"NaN\"");
+  if (first == 'i') return stpcpy(out, *out == '-' ? "\"-Infinity\"" : "\"Infinity\"");
+  return out + length;
+}
+
+void cli_json_numbers(cli_json *json, const char *key, tfckpt_dtype dtype, const void *values,
+                      size_t count) {
+  size_t size = tfckpt_dtype_describe(dtype)->size;
+  char text[4096], *at = text;
   begin_value(json, key);
-  const char *magnitude = text + (*text == '-');
-  if (*magnitude == 'n')
-    put("\"NaN\"");
-  else if (*magnitude == 'i')
-    put(*text == '-' ? "\"-Infinity\"" : "\"Infinity\"");
-  else
-    fputs_unlocked(text, stdout);
+  for (size_t i = 0; i < count; i++) {
+    if (i) at = stpcpy(at, ", ");
+    at = put_number(at, dtype, (const char *)values + i * size);
+    if (i + 1 < count && text + sizeof text - at > 2 * (ptrdiff_t)TFCKPT_NUMBER_TEXT_SIZE) continue;
+    fwrite_unlocked(text, 1, (size_t)(at - text), stdout);
+    at = text;
+  }
 }
 
 void cli_json_text(cli_json *json, const char *key, const char *value) {
@@ -121,9 +135,7 @@ void cli_json_count(cli_json *json, const char *key, uint64_t value) {
 }
 
 void cli_json_real(cli_json *json, const char *key, double value) {
-  char text[TFCKPT_NUMBER_TEXT_SIZE];
-  tfckpt_element_print(TFCKPT_FLOAT64, &value, text, sizeof text);
-  cli_json_number(json, key, text);
+  cli_json_numbers(json, key, TFCKPT_FLOAT64, &value, 1);
 }
 
 void cli_json_integers(cli_json *json, const char *key, const int64_t *values, size_t count) {

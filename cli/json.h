@@ -29,7 +29,8 @@ void cli_json_count(cli_json *json, const char *key, uint64_t value);
 void cli_json_real(cli_json *json, const char *key, double value);
 void cli_json_integers(cli_json *json, const char *key, const int64_t *values, size_t count);
 
-/* A number that is already text, where "nan", "inf" and "-inf" are allowed. */
-void cli_json_number(cli_json *json, const char *key, const char *text);
+/* One or more numbers side by side in the open array, or one as a member. They are not complex. */
+void cli_json_numbers(cli_json *json, const char *key, tfckpt_dtype dtype, const void *values,
+                      size_t count);
 
 #endif

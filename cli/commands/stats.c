@@ -12,10 +12,13 @@ static bool is_integer(const tfckpt_tensor *tensor) {
   return kind == TFCKPT_KIND_BOOL || kind == TFCKPT_KIND_SIGNED || kind == TFCKPT_KIND_UNSIGNED;
 }
 
+static tfckpt_dtype widened(const tfckpt_tensor *tensor) {
+  return tensor->dtype == TFCKPT_UINT64 ? TFCKPT_UINT64 : TFCKPT_INT64;
+}
+
 static cli_words integer_text(const tfckpt_tensor *tensor, int64_t value) {
   cli_words words;
-  tfckpt_element_print(tensor->dtype == TFCKPT_UINT64 ? TFCKPT_UINT64 : TFCKPT_INT64, &value,
-                       words.text, sizeof words.text);
+  tfckpt_element_print(widened(tensor), &value, words.text, sizeof words.text);
   return words;
 }
 
@@ -36,8 +39,8 @@ static void json_figures(cli_json *json, const tfckpt_tensor_stats *stats) {
     return;
   }
   if (is_integer(stats->tensor)) {
-    cli_json_number(json, "min", integer_text(stats->tensor, stats->integer_min).text);
-    cli_json_number(json, "max", integer_text(stats->tensor, stats->integer_max).text);
+    cli_json_numbers(json, "min", widened(stats->tensor), &stats->integer_min, 1);
+    cli_json_numbers(json, "max", widened(stats->tensor), &stats->integer_max, 1);
   } else {
     cli_json_real(json, "min", stats->min);
     cli_json_real(json, "max", stats->max);

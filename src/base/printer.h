@@ -5,10 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The digits of a number, with their sign, at the end of `text`. They last to the end of the
- * enclosing block. */
+/* The digits of a number, with their sign, which end at `text + TFCKPT_DIGITS`. They last to the
+ * end of the enclosing block. `least_digits` is at most 16. */
+enum { TFCKPT_DIGITS = 24 };
 typedef struct tfckpt_digits {
-  char text[24];
+  char text[2 * TFCKPT_DIGITS]; /* so that they can be copied without regard to their length */
 } tfckpt_digits;
 const char *tfckpt_unsigned_text(uint64_t value, size_t least_digits, tfckpt_digits *out);
 const char *tfckpt_signed_text(int64_t value, tfckpt_digits *out);

@@ -82,28 +82,29 @@ static bool reads_back(decimal number, tfckpt_dtype dtype, double magnitude) {
   return value == magnitude;
 }
 
-/* For nearly every float32 from 1e-14 to 1e30. Scaled to nine or ten digits, it reads back from
- * anything nearer than `reach`, half the way to its neighbours. Leaves close calls undecided. */
+/* For nearly every float32 from 1e-14 to 1e29. It reads back from anything nearer than `reach`,
+ * half the way to its neighbours. Scaled so that those are 1 to 10 away, the shortest such number
+ * is the one multiple of ten, or else the nearest integer. Leaves close calls undecided. */
 static bool shortest_float32(double magnitude, decimal *out) {
-  enum { MANTISSA_BITS = DBL_MANT_DIG - 1, BIAS = DBL_MAX_EXP - 1, MOST_DROPPED = 3 };
-  const double margin = 1e-5, log10_of_2 = 0.30102999566398;
+  enum {
+    MANTISSA_BITS = DBL_MANT_DIG - 1,
+    BIAS = DBL_MAX_EXP - 1,
+    LOG10_OF_2 = 315653 /* / 2^20 */
+  };
+  const double margin = 1e-5;
   uint64_t bits = tfckpt_load64(&magnitude), exponent = bits >> MANTISSA_BITS,
            half_step_bits = (exponent - FLT_MANT_DIG) << MANTISSA_BITS;
   double half_step;
   memcpy(&half_step, &half_step_bits, sizeof half_step);
-  /* The sum is positive, so that the cast rounds down. */
-  int scale = (int)(((int)exponent - BIAS) * log10_of_2 + BIAS) - BIAS - (FLT_DECIMAL_DIG - 1);
+  int scale = ((int)exponent - BIAS - (FLT_MANT_DIG - 1)) * LOG10_OF_2 >> 20;
   double scaled = scale_by(magnitude, -scale), reach = scale_by(half_step, -scale);
   if (isnan(scaled) || bits == exponent << MANTISSA_BITS) return false;
-  bool is_close = false;
-  for (int dropped = 0; dropped <= MOST_DROPPED; dropped++) {
-    int64_t digits = (int64_t)(scaled * (1 / POWERS[dropped]) + 0.5); /* NOLINT(*-roundings) */
-    double distance = fabs(scaled - (double)digits * POWERS[dropped]);
-    is_close |= (fabs(distance - reach) < margin) | (distance > POWERS[dropped] / 2 - margin);
-    out->digits = distance < reach ? (uint64_t)digits : out->digits;
-    out->scale = distance < reach ? scale + dropped : out->scale;
-  }
-  return !is_close;
+  /* NOLINTNEXTLINE(bugprone-incorrect-roundings) */
+  int64_t ones = (int64_t)(scaled + 0.5), tens = (int64_t)(scaled * 0.1 + 0.5);
+  double to_ones = fabs(scaled - (double)ones), to_tens = fabs(scaled - (double)(10 * tens));
+  int64_t shorter = to_tens < reach; /* a number, since a branch on it could not be guessed */
+  *out = (decimal){(uint64_t)(ones + shorter * (tens - ones)), scale + (int)shorter};
+  return fabs(to_tens - reach) > margin && to_ones < 0.5 - margin;
 }
 
 /* Starts from the most digits that the dtype always keeps: fewer are those, less trailing zeros. */
@@ -129,17 +130,25 @@ static char *put_decimal(char *out, decimal number, int limit, const char *whole
   for (; number.digits && number.digits % 10 == 0; number.digits /= 10) number.scale++;
   tfckpt_digits room;
   const char *digits = tfckpt_unsigned_text(number.digits, 1, &room);
-  int count = (int)(room.text + sizeof room.text - 1 - digits);
+  memset(room.text + TFCKPT_DIGITS, '0', TFCKPT_DIGITS);
+  int count = (int)(room.text + TFCKPT_DIGITS - digits);
   int exponent = number.digits ? number.scale + count - 1 : 0;
   bool scientific = exponent < -4 || exponent >= limit;
   int before_point = scientific ? 1 : exponent + 1;
+  /* Copies of a fixed size are the quickest, and what they add is overwritten or cut off. */
   if (before_point <= 0) {
     memcpy(out, "0.000", sizeof "0.000");
-    out = mempcpy(out + strlen("0.") - before_point, digits, (size_t)count);
-  }
-  for (int i = 0; before_point > 0 && i < TFCKPT_MAX(count, before_point); i++) {
-    if (i == before_point) *out++ = '.';
-    *out++ = i < count ? digits[i] : '0';
+    out += strlen("0.") - before_point;
+    memcpy(out, digits, DBL_DECIMAL_DIG);
+    out += count;
+  } else {
+    memcpy(out, digits, DBL_DECIMAL_DIG);
+    out += before_point;
+    if (count > before_point) {
+      *out = '.';
+      memcpy(out + 1, digits + before_point, DBL_DECIMAL_DIG - 1);
+      out += 1 + count - before_point;
+    }
   }
   *out = '\0';
   if (!scientific) return count <= before_point ? stpcpy(out, whole) : out;
