@@ -80,7 +80,7 @@ tfckpt_status tfckpt_parallel_for(uint64_t count, uint64_t stride, unsigned thre
   pthread_t helpers[TFCKPT_MAX_THREADS];
   unsigned started = 0; /* with fewer than asked for, the loop is only slower */
   while (started < threads - 1 && tfckpt_thread_start(&helpers[started], work_as_helper, &loop))
-    started++;
+    tfckpt_thread_move_away(helpers[started++]);
   work(&loop, 0);
   /* The last steps may be long ones, and only this thread can hear a cancellation. */
   while (started)

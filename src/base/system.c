@@ -66,6 +66,16 @@ uint64_t tfckpt_milliseconds(void) {
   return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+void tfckpt_thread_move_away(pthread_t thread) {
+  cpu_set_t allowed, others;
+  int own = sched_getcpu();
+  if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  others = allowed;
+  CPU_CLR((size_t)own, &others);
+  if (pthread_setaffinity_np(thread, sizeof others, &others) == 0)
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+}
+
 bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds) {
   struct timespec until;
   clock_gettime(CLOCK_REALTIME, &until);

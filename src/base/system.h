@@ -35,6 +35,10 @@ unsigned tfckpt_cpu_count(void);
 /* A clock that never goes back. */
 uint64_t tfckpt_milliseconds(void);
 
+/* Moves a new thread off its creator's CPU, where Linux may leave it waiting for milliseconds while
+ * another is idle. It stays free to run on any. */
+void tfckpt_thread_move_away(pthread_t thread);
+
 /* Waits that long at most for a thread to end, and says whether it has. */
 bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds);
 
