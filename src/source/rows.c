@@ -190,9 +190,12 @@ static uint64_t choose_share(const tfckpt_tensor *table, const tfckpt_id_index *
   uint64_t count = (uint64_t)table->shape[0], kept = 0;
   bool repeats = index->distinct < count;
   if (repeats) tfckpt_id_index_find(index, table->ids, table->ids, count, rows);
-  for (uint64_t row = 0; row < count; row++)
-    if ((!repeats || rows[row] == row) && tfckpt_id_share(table->ids[row], shares) == share)
-      rows[kept++] = (uint32_t)row;
+  /* With no branch, since whose a row is cannot be guessed. */
+  for (uint64_t row = 0; row < count; row++) {
+    bool is_last = !repeats || rows[row] == row;
+    rows[kept] = (uint32_t)row;
+    kept += is_last & (tfckpt_id_share(table->ids[row], shares) == share);
+  }
   return kept;
 }
 
