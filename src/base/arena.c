@@ -1,6 +1,5 @@
 #include "base/arena.h"
 
-#include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +19,7 @@
 #define UNPOISON(at, size) ((void)0)
 #endif
 
-#define FIRST_BLOCK (4 * TFCKPT_KIB)
+#define FIRST_BLOCK TFCKPT_KIB /* malloc keeps those of up to this size at hand */
 #define GROWTH 4
 #define LEAST_LONE (256 * TFCKPT_KIB)
 #define LARGEST_BLOCK (4 * TFCKPT_MIB) /* unless one allocation needs more */
@@ -28,14 +27,17 @@
 typedef struct tfckpt_arena_block {
   struct tfckpt_arena_block *next;
   size_t size; /* of `bytes` */
-  alignas(TFCKPT_CACHE_LINE) char bytes[];
+  char bytes[];
 } block;
 
 static void free_blocks(block *first) {
   for (block *next; first; first = next) {
     next = first->next;
     UNPOISON(first->bytes, first->size);
-    tfckpt_pages_free(first, sizeof *first + first->size);
+    if (sizeof *first + first->size < TFCKPT_HUGE_PAGE)
+      free(first);
+    else
+      tfckpt_pages_free(first, sizeof *first + first->size);
   }
 }
 
@@ -60,7 +62,8 @@ static bool open_block(tfckpt_arena *arena, size_t size) {
         arena->regular_size ? TFCKPT_MIN(arena->regular_size * GROWTH, LARGEST_BLOCK) : FIRST_BLOCK;
     if (size <= total / 2 || total < LEAST_LONE) arena->regular_size = total;
     if (size > total / 2) total = sizeof(block) + size;
-    if (!(fresh = tfckpt_pages_alloc(total))) return false;
+    if (!(fresh = total < TFCKPT_HUGE_PAGE ? malloc(total) : tfckpt_pages_alloc(total)))
+      return false;
     fresh->size = total - sizeof(block);
     POISON(fresh->bytes, fresh->size);
   }
@@ -73,11 +76,15 @@ void tfckpt_arena_expect(tfckpt_arena *arena, size_t size) {
   if (size >= TFCKPT_HUGE_PAGE / GROWTH) arena->regular_size = TFCKPT_HUGE_PAGE / GROWTH;
 }
 
+static size_t aligned_start(const block *in, size_t used, size_t alignment) {
+  return used + (-(uintptr_t)(in->bytes + used) & (alignment - 1));
+}
+
 static void *take(tfckpt_arena *arena, size_t size, size_t alignment) {
-  size_t start = (arena->used + alignment - 1) & ~(alignment - 1);
+  size_t start = arena->block ? aligned_start(arena->block, arena->used, alignment) : 0;
   if (!arena->block || !tfckpt_fits(start, size, arena->block->size)) {
-    if (!open_block(arena, size)) return NULL;
-    start = 0;
+    if (!open_block(arena, size + alignment)) return NULL;
+    start = aligned_start(arena->block, 0, alignment);
   }
   arena->used = start + size;
   UNPOISON(arena->block->bytes + start, size);
