@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from functools import partial
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import disk
 import harness
+import memory
 import run as bench
 import sides
 import sweep
@@ -55,6 +57,18 @@ def test_a_peer_is_not_judged_by_a_slow_first_run():
     peers = {"compiles first": Fixed(90, 2, 3, 4), "steady": Fixed(5)}
     result = harness.Race({"C": Fixed(1)}, peers).measure(lambda _: None)
     assert result["peer"] == {"name": "compiles first", "seconds": 3, "peak": None}
+
+
+def test_no_run_meets_a_hand_back_of_memory(monkeypatch):
+    clock = SimpleNamespace(now=100, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    monkeypatch.setattr(memory, "time", clock)
+    reserve, starts = memory.Reserve(memory.LEAST), []
+    for seconds in 0.5, 0.5, 1, 3, 0.5:
+        reserve.refresh(seconds)
+        starts.append(clock.now - 100)
+        clock.sleep(seconds)
+    assert starts == pytest.approx([2.3, 2.8, 4.6, 6.9, 12.2])
 
 
 def test_sides_take_turns_in_changing_order_and_find_no_output():

@@ -193,6 +193,17 @@ def test_show_describe(model):
     assert cli_json("show", model, "--describe")["parts"] == line
 
 
+@pytest.mark.parametrize("shape", [(), (9001,), (3, 3001), (1500, 2, 3), (5000, 1)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "bool"])
+def test_json_holds_every_value_of_rows_of_any_length(tmp_path, shape, dtype):
+    rng = np.random.default_rng(0)
+    values = np.asarray(rng.normal(size=shape) * 10.0 ** rng.integers(-18, 18, shape), dtype)
+    if values.dtype.kind == "f":
+        values.flat[7::1000] = np.nan, np.inf, -np.inf
+    tensor = cli_json("show", save(tmp_path / "m", {"t": values}))["tensors"][0]
+    np.testing.assert_array_equal(np.array(tensor["values"], dtype), values, strict=True)
+
+
 def test_rows_of_an_embedding_table_are_its_ids(tmp_path):
     table = tfckpt.EmbeddingTable(1)
     table.set([70, -1, 0], [[1], [2], [3]])

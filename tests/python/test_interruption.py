@@ -170,3 +170,25 @@ def test_moving_loses_nothing(folder):
         assert seen_by_others(work / "ck") == {"new"}
 
     interrupt_everywhere(folder, arguments, check)
+
+
+def test_moving_onto_an_input_leaves_no_hidden_link(folder):
+    before = sorted(folder.iterdir())
+    cli("merge", folder / "new", "-o", folder / "new", "--move", "--force")
+    assert sorted(folder.iterdir()) == before
+    assert seen_by_others(folder / "new") == {"new"}
+
+
+@pytest.mark.parametrize("verb", [["convert", "--shards=2"], ["merge", "--move"]], ids=" ".join)
+@pytest.mark.parametrize("target", ["fresh", "old"])
+def test_every_file_is_synced_before_it_is_published(folder, verb, target):
+    if verb[0] == "convert":
+        cli("convert", "old", "-o", "old", "--force", "--shards=2", cwd=folder)
+    strace = "strace", "-qq", "-y", "-o", "trace", "--trace=fsync,?rename,?renameat,renameat2"
+    run(*strace, COMMAND, *verb, "new", "-o", target, "--force", cwd=folder)
+    synced, published = set(), set()
+    for line in (folder / "trace").read_text().splitlines():
+        if hidden := re.search(r"tfckpt-tmp\.\d+", line):
+            (synced if line.startswith("fsync") else published).add(hidden[0])
+            assert published <= synced, line
+    assert len(published) >= 2

@@ -1,8 +1,12 @@
+#include <sched.h>
+#include <stdio.h>
+
 #include "base/arena.h"
 #include "base/crc.h"
 #include "base/map.h"
 #include "base/parallel.h"
 #include "base/pattern.h"
+#include "base/printer.h"
 #include "support.h"
 
 static void crc_has_the_known_values(void **state) {
@@ -77,6 +81,44 @@ static void an_arena_reuses_what_is_rewound(void **state) {
   tfckpt_arena_free(&arena);
 }
 
+static void an_arena_aligns_whatever_came_before(void **state) {
+  (void)state;
+  uint64_t seed = 2;
+  for (int round = 0; round < 200; round++) {
+    tfckpt_arena arena = {0};
+    for (int i = 0; i < 20; i++) {
+      size_t size = (size_t)random_between(&seed, 1, 16 << round % 10);
+      uintptr_t address = (uintptr_t)tfckpt_arena_zeroed(&arena, size, 1);
+      assert_int_equal(address % (size >= TFCKPT_KIB ? 64 : size >= 16 ? 16 : 8), 0);
+      assert_non_null(tfckpt_arena_string(&arena, tfckpt_span("odd", size % 4)));
+    }
+    tfckpt_arena_free(&arena);
+  }
+}
+
+static void assert_digits_are_printf_s(uint64_t value, int least) {
+  char expected[32];
+  tfckpt_digits room;
+  snprintf(expected, sizeof expected, "%0*" PRIu64, least, value);
+  assert_string_equal(tfckpt_unsigned_text(value, (size_t)least, &room), expected);
+  snprintf(expected, sizeof expected, "%" PRId64, (int64_t)value);
+  assert_string_equal(tfckpt_signed_text((int64_t)value, &room), expected);
+}
+
+static void digits_are_those_of_printf(void **state) {
+  (void)state;
+  uint64_t seed = 3, power = 1;
+  for (int i = 0; i < 20; i++, power *= 10) {
+    assert_digits_are_printf_s(power - 1, 1);
+    assert_digits_are_printf_s(power, 1);
+  }
+  assert_digits_are_printf_s(1ULL << 63, 1);
+  for (uint64_t i = 0; i < 10000; i++) {
+    assert_digits_are_printf_s(i * 10001, 1);
+    assert_digits_are_printf_s(random_next(&seed) >> i % 64, (int)random_between(&seed, 1, 16));
+  }
+}
+
 static void a_map_finds_what_was_inserted(void **state) {
   (void)state;
   static uint32_t keys[5000];
@@ -103,6 +145,29 @@ static void a_loop_runs_each_step_once_and_reports_the_first_failure(void **stat
   char counts[1000] = {0};
   assert_fails(tfckpt_parallel_for(1000, 16, 5, count_or_fail, counts, ERR), TFCKPT_IO, "step 700");
   for (size_t i = 0; i <= 700; i++) assert_int_equal(counts[i], 1);
+}
+
+typedef struct meeting {
+  _Atomic int arrived;
+  cpu_set_t allowed[2];
+} meeting;
+
+static tfckpt_status meet(void *context, uint64_t index, unsigned worker, tfckpt_error *err) {
+  (void)index;
+  meeting *both = context;
+  for (both->arrived++; both->arrived < 2;) sched_yield();
+  return sched_getaffinity(0, sizeof(cpu_set_t), &both->allowed[worker]) == 0
+             ? TFCKPT_OK
+             : tfckpt_fail_errno(err, "no affinity");
+}
+
+static void a_loop_pins_no_thread(void **state) {
+  (void)state;
+  cpu_set_t before;
+  meeting both = {0};
+  assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
+  assert_ok(tfckpt_parallel_for(2, 1, 2, meet, &both, ERR));
+  for (size_t i = 0; i < 2; i++) assert_true(CPU_EQUAL(&both.allowed[i], &before));
 }
 
 static void patterns_take_both_spellings_of_a_group(void **state) {
@@ -161,8 +226,11 @@ int main(void) {
       cmocka_unit_test(a_run_seen_twice_does_not_stand_for_one_unseen),
       cmocka_unit_test(crc_joins_across_any_distance),
       cmocka_unit_test(an_arena_reuses_what_is_rewound),
+      cmocka_unit_test(an_arena_aligns_whatever_came_before),
+      cmocka_unit_test(digits_are_those_of_printf),
       cmocka_unit_test(a_map_finds_what_was_inserted),
       cmocka_unit_test(a_loop_runs_each_step_once_and_reports_the_first_failure),
+      cmocka_unit_test(a_loop_pins_no_thread),
       cmocka_unit_test(patterns_take_both_spellings_of_a_group),
       cmocka_unit_test(utf8_is_judged_strictly),
       cmocka_unit_test(sizes_parse_as_people_write_them),

@@ -83,9 +83,16 @@ static void bulk_varints_agree_with_single_ones(void **state) {
                      0);
     assert_null(tfckpt_varints_decode(single, end - 1, dtype, COUNT, decoded));
   }
-  memset(bulk, 1, 500);
-  memset(bulk + 100, 0x80, 10);
-  assert_null(tfckpt_varints_decode(bulk, bulk + 500, TFCKPT_INT64, 400, decoded));
+  /* Ten bytes are the most, wherever they lie among the vectors. */
+  for (size_t at = 0; at < 500; at++) {
+    memset(bulk, 1, 1000);
+    memset(bulk + at, 0x80, 9);
+    assert_ptr_equal(tfckpt_varints_decode(bulk, bulk + 1000, TFCKPT_INT64, 900, decoded),
+                     bulk + 909);
+    assert_int_equal(decoded[at], 1ULL << 63);
+    bulk[at + 9] = 0x80;
+    assert_null(tfckpt_varints_decode(bulk, bulk + 1000, TFCKPT_INT64, 900, decoded));
+  }
 }
 
 static void a_built_table_reads_back(void **state) {
