@@ -21,7 +21,7 @@ typedef struct tfckpt_output {
 /* Creates the file at `path`, for its owner alone, or the memory. */
 tfckpt_status tfckpt_output_create(tfckpt_output *output, tfckpt_error *err);
 
-/* Makes it `size` bytes long, ahead of writing, so that a full disk shows at once. Memory must be
+/* Makes it `size` bytes long, ahead of writing, so that a full disk shows early. Memory must be
  * sized so before it is written, and by one thread; a file also grows by being written. */
 tfckpt_status tfckpt_output_resize(tfckpt_output *output, uint64_t size, tfckpt_error *err);
 
