@@ -79,7 +79,8 @@ TFCKPT_AVX2 static __m256i load_lanes(const uint8_t *at, const uint8_t *starts) 
                             _mm256_blend_epi32(lane[2], lane[3], 0xc0), 0xf0);
 }
 
-/* Fails if any has more than eight bytes. `count` is a multiple of LANES. */
+/* Clears what follows each varint in its lane, then joins its groups of bits in pairs, three times
+ * over. Fails if any has more than eight bytes. `count` is a multiple of LANES. */
 TFCKPT_AVX2 static bool decode_short(const uint8_t *at, const uint8_t *starts, size_t count,
                                      uint64_t *out) {
   const __m256i more = _mm256_set1_epi8(INT8_MIN), ones = _mm256_set1_epi8(-1);
