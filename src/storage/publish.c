@@ -134,8 +134,6 @@ static tfckpt_status place(tfckpt_publication *publication, tfckpt_staged *file,
                            tfckpt_error *err) {
   TFCKPT_TRY(move(file->output.path, in_folder(publication, file->name, &(path_text){{0}}), err));
   file->placed = true;
-  /* Renaming one link to a file onto another leaves both. */
-  publication->staging.vacated += !file->adopted;
   return TFCKPT_OK;
 }
 

@@ -163,7 +163,8 @@ tfckpt_status tfckpt_staging_folder(tfckpt_staging *staging, tfckpt_arena *arena
 void tfckpt_staging_close(tfckpt_staging *staging) {
   if (staging->path) {
     char path[2 * PATH_MAX];
-    for (size_t i = 0; staging->vacated < staging->count && i < staging->count; i++) {
+    /* Published names too: renaming one link to a file onto another leaves both. */
+    for (size_t i = 0; i < staging->count; i++) {
       snprintf(path, sizeof path, NUMBERED, staging->path, i);
       remove_tree(AT_FDCWD, path, 0);
     }

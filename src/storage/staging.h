@@ -16,7 +16,6 @@ typedef struct tfckpt_staging {
   int lock;
   mode_t usual_mode; /* the permissions that a new folder gets here */
   size_t count;      /* of the names given out */
-  size_t vacated;    /* how many of them the caller has renamed away */
   size_t existing;   /* how much of `folder` was there before */
   bool interrupted;  /* an earlier run was killed after it began to write */
 } tfckpt_staging;
