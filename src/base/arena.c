@@ -34,10 +34,7 @@ static void free_blocks(block *first) {
   for (block *next; first; first = next) {
     next = first->next;
     UNPOISON(first->bytes, first->size);
-    if (sizeof *first + first->size < TFCKPT_HUGE_PAGE)
-      free(first);
-    else
-      tfckpt_pages_free(first, sizeof *first + first->size);
+    tfckpt_pages_free(first, sizeof *first + first->size);
   }
 }
 

@@ -45,6 +45,8 @@ bool tfckpt_thread_join(pthread_t thread, unsigned milliseconds);
 /* Memory aligned to a cache line; from TFCKPT_HUGE_PAGE up, in huge pages, since faulting in small
  * ones costs more than filling them. Free it with the same size. */
 void *tfckpt_pages_alloc(size_t size);
+
+/* Below a huge page, it takes memory from malloc too. */
 void tfckpt_pages_free(void *pages, size_t size);
 
 /* malloc, but in huge pages from that size up. */
