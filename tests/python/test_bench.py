@@ -59,7 +59,7 @@ def test_a_peer_is_not_judged_by_a_slow_first_run():
     assert result["peer"] == {"name": "compiles first", "seconds": 3, "peak": None}
 
 
-def test_no_run_meets_a_hand_back_of_memory(monkeypatch):
+def test_a_run_waits_unless_it_can_end_before_memory_is_handed_back(monkeypatch):
     clock = SimpleNamespace(now=100, monotonic=lambda: clock.now)
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
     monkeypatch.setattr(memory, "time", clock)
