@@ -27,14 +27,14 @@ safetensors.numpy.save_file(arrays, sys.argv[2])
 """
 
 
-def load_race(path, target=2, rivals=None, loaded_bytes=None):
+def load_race(path, target=2, rivals=None):
     files = inputs.files(path)
     return Race(
         ours.loads(path),
         rivals or peers.loaders(path),
         target,
         plain_loop("load", files),
-        max_memory=(loaded_bytes or size_of(files)) + 64 * MB,
+        max_memory=size_of(files) + 64 * MB,
     )
 
 
@@ -153,7 +153,9 @@ def load_v1():
 @row("R7", "Load 20M int64, V1")
 def load_v1_integers():
     count = 20_000_000
-    return load_race(inputs.integers_v1(count), 10, loaded_bytes=8 * count)
+    path, size = inputs.integers_v1(count), 8 * count
+    loops = plain_loop("decode", [path], share=size / size_of([path]))
+    return Race(ours.loads(path), peers.loaders(path), 10, loops, max_memory=size + 64 * MB)
 
 
 @row("R8", "Load a 1 GB table in 64 row slices")

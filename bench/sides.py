@@ -143,7 +143,7 @@ def python(flag, code, *arguments, side=Process, **options):
 
 
 def plain_loop(kind, files, share=1, outputs=1):
-    """One of the loops in drivers/floor.c. A copy writes `share` of the bytes that it reads.
+    """One of the loops in drivers/floor.c. Its output is `share` of the size of its input.
 
     A writer makes `outputs` files. The loop runs on one thread and on all, except at sizes where
     only one of those can win.

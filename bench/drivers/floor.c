@@ -1,11 +1,15 @@
-/* Plain loops that move and checksum the bytes of some files, knowing nothing of formats or of the
- * library. They show what the machine allows.
+/* Plain loops that move and checksum the bytes of some files, knowing nothing of formats. They show
+ * what the machine allows.
  *
  *     bench_floor KIND THREADS FOLDER WRITTEN OTHERS FILE...
  *
  *   load     read into fresh memory          write   from memory to a file in FOLDER, then sync
  *   map      checksum a mapping              copy    read all, write WRITTEN bytes, then sync
  *   verify   read through a small buffer     move    give files in FOLDER new names, and an index
+ *   decode   turn varints into WRITTEN bytes of int64 in fresh memory
+ *
+ * Decoding borrows the library's vector kernel, since plain C would set a far lower bar. It makes
+ * one pass, which no real reader can: it guesses where the numbers of each chunk belong.
  *
  * Where a format takes several files, a writer also makes and syncs that many OTHERS, of one byte.
  * Writers publish as any must that is to survive a crash: under hidden names, then renaming, the
@@ -19,6 +23,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "codec/varints.h"
 #include "driver.h"
 
 enum { PAGE = 4 << 10, CHUNK = 256 << 10, HUGE_PAGE = 2 << 20, STRIPE = 8 << 20 };
@@ -31,6 +36,7 @@ typedef struct loop {
   size_t size;           /* of the input */
   size_t length;         /* of the output; `size` if there is none */
   unsigned char *memory; /* all of the input, or NULL to pass it through a buffer */
+  unsigned char *numbers; /* the output, if it is decoded */
   bool reads;            /* otherwise `memory` holds the input already */
   int to;                /* the file to write, or -1 */
   size_t threads;
@@ -76,6 +82,12 @@ static size_t input_at(const loop *work, size_t at) {
   return (size_t)((double)at * ((double)work->size / (double)work->length)) / PAGE * PAGE;
 }
 
+static void decode(const unsigned char *bytes, size_t size, void *out, size_t room) {
+  size_t count = smaller(tfckpt_varints_count(bytes, size), room / sizeof(int64_t));
+  bench_require(tfckpt_varints_decode(bytes, bytes + size, TFCKPT_INT64, count, out) != NULL,
+                "these are no varints");
+}
+
 static void move_chunk(const loop *work, cursor *from, unsigned char *buffer, size_t start,
                        size_t end) {
   for (size_t at = input_at(work, start), stop = input_at(work, end); at < stop;) {
@@ -83,6 +95,7 @@ static void move_chunk(const loop *work, cursor *from, unsigned char *buffer, si
     size_t size = smaller(CHUNK, stop - at);
     if (work->reads) size = read_some(work, from, bytes, size, at);
     crc32_iscsi(bytes, (int)size, 0);
+    if (work->numbers) decode(bytes, size, work->numbers + start, end - start);
     at += size;
   }
   if (work->to < 0) return;
@@ -138,12 +151,13 @@ static void release(unsigned char *memory, size_t size) {
     munmap(memory, in_huge_pages(size));
 }
 
-static void time_reads(loop *work, bool keep) {
+/* `*kept`, unless that is NULL, gets fresh memory for each run. */
+static void time_reads(loop *work, unsigned char **kept) {
   while (bench_start()) {
-    if (keep) work->memory = fresh_memory(work->size);
+    if (kept) *kept = fresh_memory(work->length);
     move_all(work);
     bench_stop();
-    if (keep) release(work->memory, work->size);
+    if (kept) release(*kept, work->length);
   }
 }
 
@@ -275,8 +289,11 @@ int main(int argc, char **argv) {
     release(work.memory, work.size);
   } else if (bench_is(kind, "map")) {
     time_maps(&work);
+  } else if (bench_is(kind, "decode")) {
+    work.length = strtoull(argv[4], NULL, 10);
+    time_reads(&work, &work.numbers);
   } else {
-    time_reads(&work, bench_is(kind, "load"));
+    time_reads(&work, bench_is(kind, "load") ? &work.memory : NULL);
   }
   free(work.starts);
   return EXIT_SUCCESS;

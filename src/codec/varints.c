@@ -51,26 +51,28 @@ const uint8_t *tfckpt_varints_skip(const uint8_t *at, const uint8_t *end, uint64
 #define PLACES_64(b) PLACES_16(b), PLACES_16((b) + 16), PLACES_16((b) + 32), PLACES_16((b) + 48)
 static const uint64_t PLACES[] = {PLACES_64(0), PLACES_64(64), PLACES_64(128), PLACES_64(192)};
 
-enum { LANES = 4 };
+enum { LANES = 4, VECTOR = sizeof(__m256i), STRETCH = 64 * VECTOR, GROUP = 16 * LANES };
 
-/* Lists where each varint starts that ends within a RUN, and then the next. Returns how many. */
-TFCKPT_AVX2 static size_t find_starts(const uint8_t *at, uint8_t starts[RUN + 1]) {
-  size_t count = 0;
+/* Lists where each varint starts that ends within `size` bytes, and then the next. Returns how many
+ * end there. */
+TFCKPT_AVX2 static size_t find_starts(const uint8_t *at, size_t size, uint16_t *starts) {
+  uint16_t *next = starts + 1;
+  __m128i base = _mm_setzero_si128();
   starts[0] = 0;
-#pragma GCC unroll 8
-  for (size_t i = 0; i < RUN; i += sizeof(__m256i)) {
+  for (size_t i = 0; i < size; i += VECTOR) {
     uint32_t ends = ~(uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const void *)(at + i)));
 #pragma GCC unroll 4
     for (size_t j = 0; j < sizeof ends; j++, ends >>= 8) {
-      uint64_t places = PLACES[ends & 0xff] + (i + 8 * j) * 0x0101010101010101;
-      memcpy(starts + 1 + count, &places, sizeof places);
-      count += (size_t)__builtin_popcount(ends & 0xff);
+      __m128i places = _mm_cvtepu8_epi16(_mm_loadl_epi64((const void *)&PLACES[ends & 0xff]));
+      _mm_storeu_si128((void *)next, _mm_add_epi16(base, places));
+      base = _mm_add_epi16(base, _mm_set1_epi16(8));
+      next += __builtin_popcountll(ends & 0xff);
     }
   }
-  return count;
+  return (size_t)(next - starts) - 1;
 }
 
-TFCKPT_AVX2 static __m256i load_lanes(const uint8_t *at, const uint8_t *starts) {
+TFCKPT_AVX2 static __m256i load_lanes(const uint8_t *at, const uint16_t *starts) {
   __m256i lane[LANES];
 #pragma GCC unroll 4
   for (size_t i = 0; i < LANES; i++)
@@ -81,25 +83,25 @@ TFCKPT_AVX2 static __m256i load_lanes(const uint8_t *at, const uint8_t *starts) 
 
 /* Clears what follows each varint in its lane, then joins its groups of bits in pairs, three times
  * over. Fails if any has more than eight bytes. `count` is a multiple of LANES. */
-TFCKPT_AVX2 static bool decode_short(const uint8_t *at, const uint8_t *starts, size_t count,
+TFCKPT_AVX2 static bool decode_short(const uint8_t *at, const uint16_t *starts, size_t count,
                                      uint64_t *out) {
   const __m256i more = _mm256_set1_epi8(INT8_MIN), ones = _mm256_set1_epi8(-1);
   __m256i endless = _mm256_setzero_si256();
   for (size_t i = 0; i < count; i += LANES) {
     __m256i bytes = load_lanes(at, starts + i), ends = _mm256_andnot_si256(bytes, more);
-    __m256i before_end = _mm256_andnot_si256(ends, _mm256_add_epi64(ends, ones));
-    __m256i bits7 = _mm256_and_si256(before_end, _mm256_andnot_si256(more, bytes));
+    __m256i own = _mm256_and_si256(bytes, _mm256_add_epi64(ends, ones));
+    __m256i bits7 = _mm256_andnot_si256(more, own);
     __m256i bits14 = _mm256_maddubs_epi16(_mm256_set1_epi16(INT16_MIN | 1), bits7);
     __m256i bits28 = _mm256_madd_epi16(_mm256_set1_epi32(1 << 30 | 1), bits14);
     __m256i bits56 = _mm256_srli_epi64(_mm256_sllv_epi32(bits28, _mm256_set1_epi64x(4)), 4);
     _mm256_storeu_si256((void *)(out + i), bits56);
-    endless = _mm256_or_si256(endless, before_end);
+    endless = _mm256_or_si256(endless, own);
   }
   return !_mm256_movemask_pd(_mm256_castsi256_pd(endless));
 }
 
 /* Fails if any is too long. */
-TFCKPT_AVX2 static bool decode_long(const uint8_t *at, const uint8_t *starts, size_t count,
+TFCKPT_AVX2 static bool decode_long(const uint8_t *at, const uint16_t *starts, size_t count,
                                     uint64_t *out) {
   for (size_t i = 0; i < count; i++) {
     uint64_t size = (uint64_t)(starts[i + 1] - starts[i]);
@@ -111,20 +113,35 @@ TFCKPT_AVX2 static bool decode_long(const uint8_t *at, const uint8_t *starts, si
   return true;
 }
 
+/* In groups, so that one long varint slows only its neighbours. */
+TFCKPT_AVX2 static bool decode_found(const uint8_t *at, const uint16_t *starts, size_t count,
+                                     uint64_t *out) {
+  for (size_t i = 0; i < count; i += GROUP) {
+    size_t size = TFCKPT_MIN(GROUP, count - i);
+    bool may_be_short = starts[i + size] - starts[i] <= 8 * (int)size;
+    if (!(may_be_short && decode_short(at, starts + i, size, out + i)) &&
+        !decode_long(at, starts + i, size, out + i))
+      return false;
+  }
+  return true;
+}
+
 /* Finds the starts of many varints first, so that decoding one waits for no other. Stops near the
  * end of the input or the output, and before anything malformed. */
 TFCKPT_AVX2 static size_t decode_avx2(const uint8_t **from, const uint8_t *end, size_t count,
                                       uint64_t *restrict out) {
+  enum { OVERREAD = 16 };
   const uint8_t *at = *from;
   size_t done = 0;
-  for (uint8_t starts[RUN + 1]; end - at >= RUN + 16;) {
-    size_t found = find_starts(at, starts), taken = TFCKPT_MIN(found, count - done) / LANES * LANES;
-    if (!taken) break;
-    if (taken == RUN)
-      for (size_t i = 0; i < RUN; i++) out[done + i] = at[i];
-    else if (!decode_short(at, starts, taken, out + done) &&
-             !decode_long(at, starts, taken, out + done))
+  for (uint16_t starts[STRETCH + 1]; end - at >= VECTOR + OVERREAD && count - done >= LANES;) {
+    size_t size = TFCKPT_MIN((size_t)(end - at) - OVERREAD, STRETCH) / VECTOR * VECTOR;
+    size_t found = find_starts(at, size, starts);
+    size_t taken = TFCKPT_MIN(found, count - done) / LANES * LANES;
+    if (starts[taken] == taken)
+      for (size_t i = 0; i < taken; i++) out[done + i] = at[i];
+    else if (!decode_found(at, starts, taken, out + done))
       break;
+    if (!taken) break;
     at += starts[taken];
     done += taken;
   }
