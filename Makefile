@@ -73,7 +73,7 @@ sanitize: VARIANT := -DTFCKPT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debu
 portable: VARIANT := -DTFCKPT_PORTABLE=ON -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF \
                      -DCMAKE_C_FLAGS_RELEASE=-O1
 tsan:     VARIANT := -DTFCKPT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug
-tsan:     ONLY    := test_threads|test_flusher
+tsan:     ONLY    := test_threads|test_flusher|test_long_lists
 clang:    VARIANT := -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O1
 aarch64:  VARIANT := --toolchain cmake/aarch64.cmake -DARM64_ROOT="$(abspath $(BUILD))/arm64" \
                      -DTFCKPT_WITH_REMOTE=OFF -DTFCKPT_WITH_MPI=OFF

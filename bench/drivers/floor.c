@@ -32,13 +32,13 @@ enum { MAX_THREADS = 256, MAX_OTHERS = 8 };
 /* The input is the files laid end to end. */
 typedef struct loop {
   char **paths;
-  size_t *starts;        /* of each file, and then `size` */
-  size_t size;           /* of the input */
-  size_t length;         /* of the output; `size` if there is none */
-  unsigned char *memory; /* all of the input, or NULL to pass it through a buffer */
+  size_t *starts;         /* of each file, and then `size` */
+  size_t size;            /* of the input */
+  size_t length;          /* of the output; `size` if there is none */
+  unsigned char *memory;  /* all of the input, or NULL to pass it through a buffer */
   unsigned char *numbers; /* the output, if it is decoded */
-  bool reads;            /* otherwise `memory` holds the input already */
-  int to;                /* the file to write, or -1 */
+  bool reads;             /* otherwise `memory` holds the input already */
+  int to;                 /* the file to write, or -1 */
   size_t threads;
   atomic_size_t next;
 } loop;

@@ -1,5 +1,6 @@
 /* Reading boxes into memory. */
 #include "jobs/memory.h"
+#include "source/long_lists.h"
 #include "source/rows.h"
 #include "source/sweep.h"
 
@@ -102,13 +103,14 @@ static tfckpt_status join_slab(loading *job, slab_plan *plan, size_t index, uint
 
 /* Finds the array a place. A borrowed one has no destination: sweeping it only checks it. */
 TFCKPT_INLINE tfckpt_status place_array(loading *job, slab_plan *plan, size_t index,
-                                        tfckpt_error *err) {
+                                        tfckpt_lane *lane, tfckpt_error *err) {
   const tfckpt_array *array = &job->arrays[index];
   bool strings = tfckpt_dtype_is_bytes(array->tensor->dtype);
   if (array->data) return strings ? join_slab(job, plan, index, 0, err) : TFCKPT_OK;
   /* Even an empty array gets an address of its own. */
   uint64_t room = tfckpt_round_up(TFCKPT_MAX(bytes_of(array), 1), TFCKPT_CACHE_LINE);
-  if (room > SLAB_SIZE)
+  /* A long list's size is proof enough, and to probe it would be to count all of it. */
+  if (room > SLAB_SIZE && !tfckpt_is_long_list(job->source, &job->regions[index], lane))
     TFCKPT_TRY(tfckpt_sweep_probe(job->source, &job->regions[index], NULL, &job->pass, err));
   if (!strings && plan->size + room > SLAB_SIZE)
     TFCKPT_TRY(close_slab(job, plan, index, TFCKPT_OK, err));
@@ -122,6 +124,7 @@ static size_t share_start(const loading *job, uint64_t share) {
 /* Makes a region of each array of a share, and places those of numbers. */
 static tfckpt_status plan_share(void *context, uint64_t share, unsigned worker, tfckpt_error *err) {
   loading *job = context;
+  tfckpt_lane *lane = tfckpt_pass_lane(&job->pass, worker);
   slab_plan plan = {0};
   size_t first = share_start(job, share), end = share_start(job, share + 1);
   bool sorted = true, has_strings = false;
@@ -134,11 +137,11 @@ static tfckpt_status plan_share(void *context, uint64_t share, unsigned worker, 
         (tfckpt_region){.tensor = array->tensor, .slice = array->slice, .destination = array->data};
     sorted = sorted && (i == first || tfckpt_compare_regions(region - 1, region) <= 0);
     if (array->data) tfckpt_pages_advise(array->data, bytes_of(array));
-    if (job->loan) st = try_to_borrow(job, array, tfckpt_pass_lane(&job->pass, worker), err);
+    if (job->loan) st = try_to_borrow(job, array, lane, err);
     if (tfckpt_dtype_is_bytes(array->tensor->dtype))
       has_strings = true;
     else if (!st)
-      st = place_array(job, &plan, i, err);
+      st = place_array(job, &plan, i, lane, err);
   }
   if (!sorted) job->unsorted = true;
   if (has_strings) job->has_strings = true;
@@ -150,7 +153,8 @@ static tfckpt_status place_strings(loading *job, tfckpt_error *err) {
   slab_plan plan = {0};
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < job->count; i++)
-    if (tfckpt_dtype_is_bytes(job->arrays[i].tensor->dtype)) st = place_array(job, &plan, i, err);
+    if (tfckpt_dtype_is_bytes(job->arrays[i].tensor->dtype))
+      st = place_array(job, &plan, i, &job->pass.first_lane, err);
   if (plan.slab) job->strings = tfckpt_memory_retain(plan.slab);
   return close_slab(job, &plan, job->count, st, err);
 }
@@ -186,7 +190,22 @@ static void clear_results(tfckpt_array *arrays, size_t count) {
   }
 }
 
+/* Loads those regions now, and closes up the rest. */
+static tfckpt_status take_long_lists(loading *job, size_t *count, tfckpt_error *err) {
+  size_t kept = 0;
+  for (size_t i = 0; i < *count; i++) {
+    tfckpt_status st = tfckpt_long_list_load(job->source, &job->regions[i], &job->pass, err);
+    if (st == TFCKPT_UNSUPPORTED)
+      job->regions[kept++] = job->regions[i];
+    else if (st)
+      return st;
+  }
+  *count = kept;
+  return TFCKPT_OK;
+}
+
 static tfckpt_status sweep_regions(loading *job, size_t count, tfckpt_error *err) {
+  if (job->source->format == TFCKPT_FORMAT_TF_V1) TFCKPT_TRY(take_long_lists(job, &count, err));
   if (job->unsorted) tfckpt_sort(job->regions, count, sizeof *job->regions, tfckpt_compare_regions);
   tfckpt_sweep sweep = {.source = job->source,
                         .regions = job->regions,

@@ -128,6 +128,14 @@ static tfckpt_status plan_fetch(tfckpt_stored *stored, const tfckpt_request *req
   return TFCKPT_OK;
 }
 
+tfckpt_status tfckpt_stored_locate(tfckpt_stored *stored, const tfckpt_tensor *tensor,
+                                   tfckpt_lane *lane, tfckpt_cursor *out, tfckpt_error *err) {
+  tfckpt_extent held[TFCKPT_MAX_RANK];
+  *out = cursor_at(stored, tensor, tensor->slices, lane, held);
+  TFCKPT_TRY(tfckpt_stored_open_shard(stored, out->piece->shard, err));
+  return check_piece(out, err);
+}
+
 static tfckpt_status plan(tfckpt_stored *stored, const tfckpt_request *requests, size_t count,
                           tfckpt_lane *lane, fetch_list *fetches, tfckpt_error *err) {
   tfckpt_hits hits = {0};

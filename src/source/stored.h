@@ -110,6 +110,10 @@ struct tfckpt_cursor {
   tfckpt_crc_fold fold; /* its `kind` is TFCKPT_CRC_NONE if nothing needs checking */
 };
 
+/* A cursor at the one piece of a tensor that is not sliced, known to lie within its file. */
+tfckpt_status tfckpt_stored_locate(tfckpt_stored *stored, const tfckpt_tensor *tensor,
+                                   tfckpt_lane *lane, tfckpt_cursor *out, tfckpt_error *err);
+
 /* Offsets are in the piece's file. Bytes that go through tfckpt_cursor_read or tfckpt_cursor_fold
  * count towards the check; if any byte is left out or counts twice, the pass checks it all again.
  */

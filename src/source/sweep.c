@@ -2,9 +2,8 @@
 
 #include "tensor/copy.h"
 
-#define MEMORY_BUDGET (32 * TFCKPT_MIB) /* for the chunks of all threads together */
-#define WORK_PER_THREAD TFCKPT_MIB      /* less is not worth starting one */
-#define REGION_WEIGHT 256               /* what handling a region costs, as if in bytes */
+#define WORK_PER_THREAD TFCKPT_MIB /* less is not worth starting one */
+#define REGION_WEIGHT 256          /* what handling a region costs, as if in bytes */
 /* A thread takes this much in a row, so that threads seldom fault on one huge page. */
 #define STRIDE_BYTES (16 * TFCKPT_MIB)
 
@@ -326,7 +325,7 @@ static unsigned choose_threads(const plan *work) {
       TFCKPT_MIN(source->distant ? UINT64_MAX : weight / WORK_PER_THREAD, work->steps);
   /* Far away, neighbours come in one request, and are copied out of that. */
   uint64_t affordable =
-      MEMORY_BUDGET / work->largest_chunk / (1 + source->working_chunks + source->distant);
+      TFCKPT_CHUNK_BUDGET / work->largest_chunk / (1 + source->working_chunks + source->distant);
   /* A plain load reads straight into its arrays, so waiting for a server costs it no memory. */
   bool is_free = source->distant && !source->working_chunks && work->sweep->count &&
                  work->sweep->regions->destination;

@@ -5,6 +5,8 @@
 
 #include "source/pass.h"
 
+#define TFCKPT_CHUNK_BUDGET (32 * TFCKPT_MIB) /* for the chunks of all threads together */
+
 typedef struct tfckpt_region {
   const tfckpt_tensor *tensor;
   const tfckpt_extent *slice; /* known to fit; NULL for the whole tensor */

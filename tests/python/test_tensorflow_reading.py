@@ -47,6 +47,22 @@ def test_tensors_of_many_chunks(tmp_path, format, dtype):
         assert_same(tfckpt.load(tmp_path / "ck")[name], whole)
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+def test_v1_lists_of_millions_among_other_tensors(tmp_path, mmap):
+    count, rng = 2**22 + 5, np.random.default_rng(2)
+    arrays = {
+        "a": rng.integers(-(2**63), 2**63, count) >> rng.integers(64, size=count),
+        "b": rng.random(7, np.float32),
+        "c": rng.random(count).astype(np.float16),
+        "d": rng.integers(9, size=7),
+    }
+    pieces = [Piece(name, array.dtype.name, array) for name, array in arrays.items()]
+    tf_ops.save(tmp_path / "ck", pieces, "tf-v1")
+    loaded = tfckpt.load(tmp_path / "ck", mmap=mmap)
+    for name, array in arrays.items():
+        assert_same(loaded[name], array)
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_slices_above_rank_8(tmp_path, format):
     whole = np.arange(2**11, dtype=np.int32).reshape([2] * 11)
