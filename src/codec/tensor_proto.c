@@ -94,18 +94,21 @@ tfckpt_status tfckpt_checkpoint_version_check(tfckpt_bytes message, tfckpt_error
 
 /* TensorFlow's "ordered code": the fewest big-endian bytes that hold the number at 7 bits each,
  * with as many top bits inverted as there are bytes, so that keys sort as numbers do. */
-static void put_ordered(tfckpt_buffer *out, int64_t number) {
-  uint8_t bytes[10], sign = number < 0 ? 0xff : 0;
-  size_t size = (size_t)(63 - __builtin_clrsbll(number)) / 7 + 1;
-  for (size_t i = 0; i < size; i++)
-    bytes[size - 1 - i] = (uint8_t)(i < 8 ? (uint64_t)number >> 8 * i : sign);
-  for (size_t bit = 0; bit < size; bit++) bytes[bit / 8] ^= (uint8_t)(0x80 >> bit % 8);
-  tfckpt_buffer_append(out, bytes, size);
+static uint8_t *put_ordered(uint8_t *at, int64_t number) {
+  unsigned size = (unsigned)(63 - __builtin_clrsbll(number)) / 7 + 1;
+  unsigned inverted = 0xffff0000 >> size; /* of the first two bytes */
+  for (unsigned i = 0; i < size; i++) {
+    int64_t byte = number >> TFCKPT_MIN(8 * (size - 1 - i), 63);
+    *at++ = (uint8_t)(byte ^ (i < 2 ? inverted >> (8 - 8 * i) : 0));
+  }
+  return at;
 }
 
 void tfckpt_put_slice_key(tfckpt_buffer *out, tfckpt_bytes name, size_t rank,
                           const tfckpt_extent *slice) {
-  uint8_t *room = (uint8_t *)tfckpt_buffer_room(out, 2 * name.size + 5), *at = room;
+  uint8_t *room =
+      (uint8_t *)tfckpt_buffer_room(out, 2 * name.size + 5 + 2 * rank * TFCKPT_MAX_VARINT);
+  uint8_t *at = room;
   if (!room) return;
   *at++ = 0;
   for (size_t i = 0; i < name.size; i++) {
@@ -117,11 +120,9 @@ void tfckpt_put_slice_key(tfckpt_buffer *out, tfckpt_bytes name, size_t rank,
   *at++ = 1;
   *at++ = rank > 0;
   if (rank) *at++ = (uint8_t)rank;
+  for (size_t i = 0; i < rank; i++)
+    at = put_ordered(put_ordered(at, slice[i].start), slice[i].length);
   out->size += (size_t)(at - room);
-  for (size_t i = 0; i < rank; i++) {
-    put_ordered(out, slice[i].start);
-    put_ordered(out, slice[i].length);
-  }
 }
 
 uint32_t tfckpt_value_list_tag(tfckpt_dtype dtype) {

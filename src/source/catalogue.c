@@ -184,6 +184,18 @@ static const int64_t *tile_for_columns(tfckpt_source *source, const tfckpt_tenso
   return tile;
 }
 
+/* Of a complete tensor. If the slices' rows follow on, only whole rows can add up to all of it. */
+static bool is_stacked(const tfckpt_tensor *tensor) {
+  if (!tensor->rank || !tensor->elements) return false;
+  int64_t next = 0;
+  for (size_t i = 0; i < tensor->slice_count; i++) {
+    tfckpt_extent rows = tensor->slices[i].extents[0];
+    if (rows.start != next || rows.length <= 0) return false;
+    next += rows.length;
+  }
+  return true;
+}
+
 static tfckpt_status complete_entry(tfckpt_source *source, tfckpt_entry *entry, tfckpt_error *err) {
   tfckpt_tensor *tensor = &entry->tensor;
   TFCKPT_TRY(
@@ -194,6 +206,7 @@ static tfckpt_status complete_entry(tfckpt_source *source, tfckpt_entry *entry, 
     stored += tfckpt_slice_elements(tensor->rank, tensor->shape, tensor->slices[i].extents);
   tensor->complete = stored == tensor->elements;
   tensor->sliced = tensor->slice_count != 1 || !tensor->complete;
+  entry->stacked = tensor->sliced && tensor->complete && is_stacked(tensor);
   if (tensor->slice_count > 1 && !entry->origin) entry->tile = tile_for_columns(source, tensor);
   return TFCKPT_OK;
 }

@@ -105,9 +105,24 @@ static tfckpt_status require_tree(tfckpt_source *source, tfckpt_entry *entry, tf
 tfckpt_status tfckpt_source_check_overlaps(tfckpt_source *source, tfckpt_error *err) {
   for (size_t i = 0; i < source->entries.count; i++) {
     tfckpt_entry *entry = &source->entries.items[i];
-    tfckpt_status st = entry->tensor.slice_count > 1 ? require_tree(source, entry, err) : TFCKPT_OK;
+    if (entry->tensor.slice_count <= 1 || entry->stacked) continue;
+    tfckpt_status st = require_tree(source, entry, err);
     if (st) return tfckpt_context(err, st, "tensor '%s'", entry->tensor.name);
   }
+  return TFCKPT_OK;
+}
+
+static tfckpt_status cover_stack(const tfckpt_tensor *tensor, const tfckpt_extent *box,
+                                 tfckpt_hits *hits, tfckpt_error *err) {
+  size_t low = 0, high = tensor->slice_count;
+  while (high - low > 1) {
+    size_t middle = (low + high) / 2;
+    *(tensor->slices[middle].extents->start <= box->start ? &low : &high) = middle;
+  }
+  int64_t end = tfckpt_box_elements(tensor->rank, box) ? box->start + box->length : 0;
+  hits->count = 0;
+  for (size_t i = low; i < tensor->slice_count && tensor->slices[i].extents->start < end; i++)
+    if (!TFCKPT_PUSH(hits, (uint32_t)i)) return tfckpt_no_memory(err);
   return TFCKPT_OK;
 }
 
@@ -119,9 +134,11 @@ tfckpt_status tfckpt_source_cover(tfckpt_source *source, const tfckpt_tensor *te
   }
   tfckpt_extent whole[TFCKPT_MAX_RANK];
   if (!box) tfckpt_box_of(tensor->rank, tensor->shape, NULL, whole);
+  if (!box) box = whole;
   tfckpt_entry *entry = tfckpt_entry_of(tensor);
+  if (entry->stacked) return cover_stack(tensor, box, hits, err);
   tfckpt_status st = tfckpt_blame_file(require_tree(source, entry, err), err);
-  if (!st) st = tfckpt_box_tree_cover(entry->tree, box ? box : whole, hits, err);
+  if (!st) st = tfckpt_box_tree_cover(entry->tree, box, hits, err);
   return tfckpt_tensor_context(err, st, source, tensor);
 }
 

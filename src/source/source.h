@@ -17,6 +17,7 @@ typedef struct tfckpt_entry {
   tfckpt_tensor tensor;
   const int64_t *tile; /* the least box shape that reads fast; NULL if any run of rows does */
   bool in_order;       /* reads are fast only from front to back, as in a deflate stream */
+  bool stacked;        /* its slices are runs of whole rows, in order, so it needs no tree */
   void *origin;        /* for the source's own use */
   _Atomic(tfckpt_box_tree *) tree;                  /* of the slices, once a read has needed it */
   _Atomic(const struct tfckpt_id_index *) id_index; /* of a table, once an id was looked up */

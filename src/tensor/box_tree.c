@@ -115,19 +115,30 @@ static void split(const tfckpt_box_tree *tree, size_t axis, uint32_t *ids, size_
   }
 }
 
+/* Whether each box ends on the axis before the next begins, as the parts of a table do. */
+static bool in_a_row(const tfckpt_box_tree *tree, size_t axis, const uint32_t *ids, size_t count) {
+  for (size_t i = 1; i < count; i++)
+    if (end_of(node_at(tree, ids[i - 1])->extents[axis]) >
+        node_at(tree, ids[i])->extents[axis].start)
+      return false;
+  return true;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): no subtree holds much over 3/4 of its parent's nodes, so the
  * depth stays below 90. */
 
-static uint32_t build(tfckpt_box_tree *tree, uint32_t *ids, size_t count) {
+/* `row_axis` is one along which the boxes are known to be in a row, or NONE. */
+static uint32_t build(tfckpt_box_tree *tree, uint32_t *ids, size_t count, uint32_t row_axis) {
   if (!count) return NONE;
   size_t rank = tree->rank, middle = count / 2;
-  uint32_t axis = count > 1 ? best_axis(tree, ids, count) : 0;
-  split(tree, axis, ids, count);
+  uint32_t axis = row_axis != NONE ? row_axis : count > 1 ? best_axis(tree, ids, count) : 0;
+  if (row_axis == NONE && rank && in_a_row(tree, axis, ids, count)) row_axis = axis;
+  if (row_axis == NONE) split(tree, axis, ids, count);
   node *top = node_at(tree, ids[middle]);
   top->axis = axis;
   top->size = (uint32_t)count;
-  top->child[0] = build(tree, ids, middle);
-  top->child[1] = build(tree, ids + middle + 1, count - middle - 1);
+  top->child[0] = build(tree, ids, middle, row_axis);
+  top->child[1] = build(tree, ids + middle + 1, count - middle - 1, row_axis);
   for (size_t i = 0; i < rank; i++) top->extents[rank + i] = top->extents[i];
   for (int side = 0; side < 2; side++)
     if (top->child[side] != NONE)
@@ -229,7 +240,7 @@ tfckpt_status tfckpt_box_tree_build(tfckpt_box_tree *tree, tfckpt_error *err) {
   uint32_t *ids = malloc(tree->count * sizeof *ids);
   if (!ids) return tfckpt_no_memory(err);
   for (uint32_t i = 0; i < tree->count; i++) ids[i] = i;
-  tree->root = build(tree, ids, tree->count);
+  tree->root = build(tree, ids, tree->count, NONE);
   free(ids);
   for (uint32_t i = 0; i < tree->count; i++) {
     const node *at = node_at(tree, i);
@@ -268,7 +279,7 @@ tfckpt_status tfckpt_box_tree_insert(tfckpt_box_tree *tree, const tfckpt_extent 
   *link = leaf;
   if (lopsided) {
     uint32_t *ids = (uint32_t *)(tree->words.items + tree->words.count);
-    *lopsided = build(tree, ids, (size_t)(gather(tree, *lopsided, ids) - ids));
+    *lopsided = build(tree, ids, (size_t)(gather(tree, *lopsided, ids) - ids), NONE);
   }
   return TFCKPT_OK;
 }
