@@ -157,11 +157,13 @@ static tfckpt_status plan_large(plan *work, size_t index, tfckpt_error *err) {
 
 /* Takes small regions from `*index` on, as many as make a chunk. */
 static tfckpt_status plan_small(plan *work, size_t *index, uint64_t *bytes, tfckpt_error *err) {
+  enum { AHEAD = 32 }; /* other threads made the catalogue, so little of it is in our cache */
   const tfckpt_region *first = work->sweep->regions + *index, *next = first,
                       *end = work->sweep->regions + work->sweep->count;
   uint64_t room = tfckpt_chunk_bytes(work->sweep->source), total = 0;
   size_t axes = 0;
   for (; next < end; next++) {
+    if (end - next > AHEAD) __builtin_prefetch(&next[AHEAD].tensor->elements);
     uint64_t weight = weigh_region(next), cost = TFCKPT_MAX(weight, REGION_WEIGHT);
     if (cost > room) break;
     room -= cost;

@@ -8,7 +8,8 @@
 
 typedef struct section {
   tfckpt_block block;
-  size_t first, count; /* of its tensors, in the catalogue */
+  size_t first, count;    /* of its tensors, in the catalogue */
+  _Atomic unsigned round; /* the last that took it: 1 to open it, 2 to read it */
   char apart[TFCKPT_CACHE_LINE];
 } section;
 
@@ -103,14 +104,24 @@ static tfckpt_status read_section(const reader *r, size_t index, const worker *o
   return tfckpt_block_close(block);
 }
 
-/* Each step has the same sections both times, so that a thread finds them in its own cache. */
+static bool claim(const reader *r, size_t index) {
+  unsigned round = r->pieces ? 2 : 1;
+  return atomic_exchange(&r->sections[index].round, round) != round;
+}
+
+/* Each step has the same sections both times, so that a thread finds them in its own cache. If it
+ * is done early, it helps the next from the far end. */
 static tfckpt_status take_share(void *context, uint64_t share, unsigned thread, tfckpt_error *err) {
   (void)thread;
   (void)err;
   const reader *r = context;
-  size_t count = r->table.block_count;
+  tfckpt_status (*take)(const reader *, size_t, const worker *) =
+      r->pieces ? read_section : open_section;
+  size_t count = r->table.block_count, next = (share + 1) % r->threads;
   for (size_t i = count * share / r->threads; i < count * (share + 1) / r->threads; i++)
-    TFCKPT_TRY((r->pieces ? read_section : open_section)(r, i, &r->workers[share]));
+    if (claim(r, i)) TFCKPT_TRY(take(r, i, &r->workers[share]));
+  for (size_t i = count * (next + 1) / r->threads; i > count * next / r->threads && claim(r, --i);)
+    TFCKPT_TRY(take(r, i, &r->workers[share]));
   return TFCKPT_OK;
 }
 
