@@ -20,6 +20,17 @@ static bool add_array(PyObject *dict, tfckpt_py_bases *bases, tfckpt_array *load
   return added;
 }
 
+/* A dict that has only ever had text for keys keeps no hashes, and goes to the keys for them. In a
+ * large one each such visit is a cache miss. */
+static PyObject *new_dict(size_t count) {
+  enum { LARGE = 16384 };
+  PyObject *dict = PyDict_New();
+  if (dict && count >= LARGE &&
+      (PyDict_SetItem(dict, Py_None, Py_None) || PyDict_DelItem(dict, Py_None)))
+    Py_CLEAR(dict);
+  return dict;
+}
+
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   PyObject *handle;
@@ -34,7 +45,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!TFCKPT_PY_RUN(call, tfckpt_load_all(source, &options, &arrays, &call->err))) return NULL;
 
   tfckpt_py_bases bases = {.lender = borrow ? handle : NULL};
-  PyObject *dict = PyDict_New();
+  PyObject *dict = new_dict(count);
   for (size_t i = 0; dict && i < count; i++)
     if (!add_array(dict, &bases, &arrays[i])) Py_CLEAR(dict);
   tfckpt_py_bases_end(&bases);
