@@ -215,5 +215,5 @@ static tfckpt_status put_batch(void *context, const tfckpt_batch *batch, tfckpt_
 tfckpt_status tfckpt_sink_put(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,
                               tfckpt_crc_kind checksum, tfckpt_error *err) {
   transfer work = {.payloads = payloads, .count = count, .checksum = checksum};
-  return run(sink, &work, false, (tfckpt_sweep){.visit = put_batch}, err);
+  return run(sink, &work, false, (tfckpt_sweep){.visit = put_batch, .abreast = true}, err);
 }

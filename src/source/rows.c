@@ -2,8 +2,6 @@
 
 #include "tensor/copy.h"
 
-/* Scattered rows are read by passing over the input once for each chunk, so chunks are large. */
-#define SCATTERED_CHUNK (16 * TFCKPT_MIB)
 /* Reading through a gap of up to this fraction of a chunk costs less than another request. */
 enum { GAPS_PER_CHUNK = 16 };
 
@@ -129,6 +127,13 @@ static tfckpt_status gather(const tfckpt_derivation *from, const tfckpt_request 
   return low > high ? TFCKPT_OK : read_present(&work, count, low, high, err);
 }
 
+/* Scattered rows are read by passing over the input once for each chunk, so chunks are large. They
+ * may grow with a table, which is already remembered at several times as much for each row. */
+static uint64_t scattered_chunk_bytes(const tfckpt_tensor *input) {
+  uint64_t in_proportion = input->ids ? (uint64_t)input->shape[0] * sizeof *input->ids : 0;
+  return TFCKPT_MIN(TFCKPT_MAX(in_proportion, 16 * TFCKPT_MIB), 32 * TFCKPT_MIB);
+}
+
 static bool ascend(const uint32_t *rows, uint64_t count) {
   uint32_t last = 0;
   for (uint64_t i = 0; i < count; i++) {
@@ -149,7 +154,7 @@ tfckpt_status tfckpt_view_gather(tfckpt_source *view, tfckpt_entry *entry, const
   from->compute = gather;
   uint64_t row_bytes = tfckpt_row_bytes(tensor);
   /* Each row of a chunk also takes a place in the lists that sort them. */
-  tile[0] = (int64_t)(SCATTERED_CHUNK / (row_bytes + 2 * sizeof *rows));
+  tile[0] = (int64_t)(scattered_chunk_bytes(from->input) / (row_bytes + 2 * sizeof *rows));
   entry->tile = row_bytes && row_bytes < 16 * TFCKPT_KIB && !ascend(rows, count) ? tile : NULL;
   if (tensor->shape[0]) tensor->bytes = tensor->bytes / (uint64_t)tensor->shape[0] * count;
   shape[0] = (int64_t)count;

@@ -340,10 +340,10 @@ static unsigned choose_threads(const plan *work) {
 tfckpt_status tfckpt_sweep_run(const tfckpt_sweep *sweep, tfckpt_pass *pass, tfckpt_error *err) {
   plan work = {.sweep = sweep, .pass = pass};
   tfckpt_status st = make_plan(&work, err);
-
+  uint64_t stride = sweep->abreast ? 1 : STRIDE_BYTES / work.largest_chunk;
   if (!st)
-    st = tfckpt_pass_for(pass, work.bytes, work.steps, STRIDE_BYTES / work.largest_chunk,
-                         choose_threads(&work), run_step, &work, err);
+    st = tfckpt_pass_for(pass, work.bytes, work.steps, stride, choose_threads(&work), run_step,
+                         &work, err);
   free(work.tasks.items);
   tfckpt_arena_free(&work.arena);
   return st;

@@ -38,6 +38,9 @@ typedef struct tfckpt_sweep {
   void *context;
   bool keep_strings;   /* their bytes stay in the lanes' arenas until the pass ends */
   bool lend_unaligned; /* the visitor takes data at any address */
+  /* Threads take neighbouring chunks, so that a cold disk serves one stream. From the page cache
+   * that is a few percent slower. */
+  bool abreast;
   /* Chunks are sized by a tensor's mean string. With this, one whose strings turn out far longer
    * comes in parts, in order and on one thread. A visitor that reads too must do that first. */
   bool divisible;

@@ -139,7 +139,12 @@ static tfckpt_status scan_source(scan *all, tfckpt_source *source, weight_scan *
   tfckpt_region *regions = TFCKPT_NEW(all->arenas, tfckpt_region, count);
   all->swept = tfckpt_arena_alloc(all->arenas, count, sizeof(weight_scan *));
   if (!regions || !all->swept) return tfckpt_no_memory(err);
-  tfckpt_sweep sweep = {source, regions, .visit = visit, .context = all, .lend_unaligned = true};
+  tfckpt_sweep sweep = {source,
+                        regions,
+                        .visit = visit,
+                        .context = all,
+                        .lend_unaligned = true,
+                        .abreast = source == all->work->job->checkpoint};
   for (weight_scan *one = scans; one < scans + count; one++) {
     const tfckpt_const_value *dense = &one->weight->dense;
     if (one->weight->source != source) continue;
