@@ -11,7 +11,7 @@ import ours
 import peers
 import tfckpt
 from harness import Growth, Race, row
-from sides import TARGET, Call, Driver, command, plain_loop
+from sides import TARGET, Call, Driver, Process, command, plain_loop
 from sweep import feature, numbered
 
 GATHERED_ROWS = {"tiny": 1_000, "usual": 20_000_000, "large": 250_000_000}
@@ -86,7 +86,10 @@ def race(path, target=2):
     }
     peer = Call(TransformGraphWithStringInputs, graph, b"ids", b"output", transform)
     loops = plain_loop("verify", inputs.files(path))
-    return Race(sides, {"transform_graph": peer.tallied(count_tables)}, target, loops)
+    size = len(tfckpt.sparsify_gather(graph, **options).graph)
+    writing = Process("dd", "if=/dev/zero", f"of={TARGET}", f"bs={size}", "count=1", durable=True)
+    rivals = {"transform_graph": peer.tallied(count_tables)}
+    return Race(sides, rivals, target, loops, besides={"command": writing})
 
 
 def growth(paths):

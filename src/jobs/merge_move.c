@@ -6,6 +6,11 @@
 #include "jobs/target.h"
 #include "views/union.h"
 
+typedef struct input_state {
+  struct stat index; /* before anything changed */
+  bool retired;      /* the index is gone */
+} input_state;
+
 typedef struct moving {
   tfckpt_target target;
   tfckpt_source *const *inputs;
@@ -13,7 +18,7 @@ typedef struct moving {
   tfckpt_source *merged;
   tfckpt_units units;
   TFCKPT_VECTOR(const tfckpt_shard *) files; /* the data files, in their new order */
-  struct stat *indexes;                      /* of the inputs, before anything changed */
+  input_state *states;
 } moving;
 
 static const char *index_path(moving *job, const char *prefix) {
@@ -42,7 +47,7 @@ static tfckpt_status check_input(moving *job, size_t index, tfckpt_error *err) {
                        "%s: --move cannot join checkpoints of different byte order", input->path);
   const char *path = index_path(job, input->path);
   if (!path) return tfckpt_no_memory(err);
-  if (stat(path, &job->indexes[index]) != 0) return tfckpt_fail_errno(err, "%s", path);
+  if (stat(path, &job->states[index].index) != 0) return tfckpt_fail_errno(err, "%s", path);
   for (size_t i = 0; i < bundle->shards.count; i++)
     TFCKPT_TRY(check_not_replaced(&bundle->shards.items[i], err));
   return TFCKPT_OK;
@@ -92,24 +97,44 @@ static tfckpt_status stage(moving *job, tfckpt_error *err) {
   return tfckpt_watch_report(&watch, err);
 }
 
-static tfckpt_status remove_input(moving *job, size_t index, tfckpt_error *err) {
-  const tfckpt_stored *bundle = (tfckpt_stored *)job->inputs[index];
-  const char *path = index_path(job, bundle->source.path);
-  const char *folder = tfckpt_path_folder(&job->target.sink.arena, bundle->source.path);
-  const struct stat *before = &job->indexes[index];
+/* An input that was also the target has been replaced, and its names are now the result's. */
+static tfckpt_status remove_index(moving *job, size_t index, tfckpt_error *err) {
+  const char *path = index_path(job, job->inputs[index]->path);
+  const struct stat *before = &job->states[index].index;
   struct stat now;
-  if (!path || !folder) return tfckpt_no_memory(err);
-  /* An input that was also the target has been replaced, and its names are now the result's. */
+  if (!path) return tfckpt_no_memory(err);
   if (stat(path, &now) != 0 || now.st_ino != before->st_ino || now.st_dev != before->st_dev ||
       now.st_ctim.tv_sec != before->st_ctim.tv_sec ||
       now.st_ctim.tv_nsec != before->st_ctim.tv_nsec)
     return TFCKPT_OK;
   if (unlink(path) != 0) return tfckpt_fail_errno(err, "cannot remove %s", path);
-  TFCKPT_TRY(tfckpt_sync_folder(folder, err));
+  job->states[index].retired = true;
+  return TFCKPT_OK;
+}
+
+static tfckpt_status remove_data(const tfckpt_stored *bundle, tfckpt_error *err) {
   for (size_t i = 0; i < bundle->shards.count; i++)
     if (unlink(bundle->shards.items[i].path) != 0 && errno != ENOENT)
       return tfckpt_fail_errno(err, "cannot remove %s", bundle->shards.items[i].path);
   return TFCKPT_OK;
+}
+
+/* Removes the inputs from `*next` on that share a folder, with one sync after all their indexes. */
+static tfckpt_status remove_neighbours(moving *job, size_t *next, tfckpt_error *err) {
+  size_t first = *next;
+  const char *folder = tfckpt_path_folder(&job->target.sink.arena, job->inputs[first]->path);
+  if (!folder) return tfckpt_no_memory(err);
+  tfckpt_status st = TFCKPT_OK;
+  for (; !st && *next < job->input_count; ++*next) {
+    const char *path = job->inputs[*next]->path;
+    tfckpt_bytes own_folder = tfckpt_span(path, (size_t)(tfckpt_path_name(path) - path));
+    if (!tfckpt_bytes_equal(own_folder, tfckpt_text(folder))) break;
+    st = remove_index(job, *next, err);
+  }
+  TFCKPT_TRY(tfckpt_sync_folder(folder, err));
+  for (size_t i = first; i < *next; i++)
+    if (job->states[i].retired) TFCKPT_TRY(remove_data((tfckpt_stored *)job->inputs[i], err));
+  return st;
 }
 
 static tfckpt_status relink(moving *job, tfckpt_error *err) {
@@ -128,7 +153,7 @@ static tfckpt_status relink(moving *job, tfckpt_error *err) {
 
 static tfckpt_status move(moving *job, tfckpt_error *err) {
   const tfckpt_write_options *options = &job->target.sink.options;
-  if (!(job->indexes = TFCKPT_NEW(&job->target.sink.arena, struct stat, job->input_count)))
+  if (!(job->states = TFCKPT_NEW(&job->target.sink.arena, input_state, job->input_count)))
     return tfckpt_no_memory(err);
   for (size_t i = 0; i < job->input_count; i++) TFCKPT_TRY(check_input(job, i, err));
   TFCKPT_TRY(tfckpt_union(job->inputs, job->input_count, &job->merged, err));
@@ -137,7 +162,7 @@ static tfckpt_status move(moving *job, tfckpt_error *err) {
                                        : tfckpt_write(job->merged, job->target.path, options, err));
   if (options->dry_run) return TFCKPT_OK;
   tfckpt_status st = TFCKPT_OK;
-  for (size_t i = 0; !st && i < job->input_count; i++) st = remove_input(job, i, err);
+  for (size_t next = 0; !st && next < job->input_count;) st = remove_neighbours(job, &next, err);
   return tfckpt_context(err, st, "%s is complete, but some inputs remain", job->target.path);
 }
 

@@ -172,6 +172,20 @@ def test_moving_loses_nothing(folder):
     interrupt_everywhere(folder, arguments, check)
 
 
+def test_moving_syncs_each_folder_once_between_its_indexes_and_their_data(folder):
+    inputs = {"a": "one/a", "b": "one/b", "c": "two/c"}
+    for name, path in inputs.items():
+        tfckpt.save({name: NEW[name]}, folder / path)
+    strace = "strace", "-qqy", "-o", "trace", "--trace=unlink,unlinkat,fsync"
+    run(*strace, COMMAND, "merge", *inputs.values(), "-o", "ck", "--move", cwd=folder)
+    touched = re.findall(r"\b(?:one|two)\b(?:/\w\.\w+)?", (folder / "trace").read_text())
+    assert touched == [
+        *["one/a.index", "one/b.index", "one", "one/a.data", "one/b.data"],
+        *["two/c.index", "two", "two/c.data"],
+    ]
+    assert seen_by_others(folder / "ck") == {"new"}
+
+
 def test_moving_onto_an_input_leaves_no_hidden_link(folder):
     before = sorted(folder.iterdir())
     cli("merge", folder / "new", "-o", folder / "new", "--move", "--force")
