@@ -18,6 +18,8 @@ typedef struct task {
   const int64_t *tile; /* NULL for small regions */
   uint64_t first_step, chunks_per_step;
   size_t axes; /* of all its regions */
+  /* A chunk of its large region was salvaged. Each other might cost all of the region to fail. */
+  _Atomic bool lost;
 } task;
 
 typedef struct plan {
@@ -148,7 +150,8 @@ static tfckpt_status plan_large(plan *work, size_t index, tfckpt_error *err) {
   int64_t *tile = TFCKPT_NEW(&work->arena, int64_t, tensor->rank);
   if (!tile) return tfckpt_no_memory(err);
   uint64_t chunks = cut(sweep->source, region, tile);
-  task large = {index, 1, tile, work->steps, goes_in_order(region) ? chunks : 1, tensor->rank};
+  task large = {index,        1,    tile, work->steps, goes_in_order(region) ? chunks : 1,
+                tensor->rank, false};
   work->steps += chunks / large.chunks_per_step;
   uint64_t chunk_bytes = tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tile, NULL));
   work->largest_chunk = TFCKPT_MAX(work->largest_chunk, chunk_bytes);
@@ -170,7 +173,7 @@ static tfckpt_status plan_small(plan *work, size_t *index, uint64_t *bytes, tfck
     total += weight;
     axes += next->tensor->rank;
   }
-  task small = {*index, (size_t)(next - first), NULL, work->steps++, 1, axes};
+  task small = {*index, (size_t)(next - first), NULL, work->steps++, 1, axes, false};
   *index += small.count;
   *bytes = total;
   return TFCKPT_PUSH(&work->tasks, small) ? TFCKPT_OK : tfckpt_no_memory(err);
@@ -218,20 +221,21 @@ static tfckpt_status pull(const tfckpt_sweep *sweep, tfckpt_batch batch, tfckpt_
 
 /* NOLINTBEGIN(misc-no-recursion): each level halves a box, or takes a batch apart. */
 
-static tfckpt_status deliver(const plan *work, tfckpt_batch batch, tfckpt_request *requests,
-                             tfckpt_lane *lane, tfckpt_error *err);
+static tfckpt_status deliver(const plan *work, task *current, tfckpt_batch batch,
+                             tfckpt_request *requests, tfckpt_lane *lane, tfckpt_error *err);
 
-static tfckpt_status deliver_singly(const plan *work, tfckpt_batch batch, tfckpt_request *requests,
-                                    tfckpt_lane *lane, tfckpt_error *err) {
+static tfckpt_status deliver_singly(const plan *work, task *current, tfckpt_batch batch,
+                                    tfckpt_request *requests, tfckpt_lane *lane,
+                                    tfckpt_error *err) {
   for (size_t i = 0; i < batch.count; i++) {
     tfckpt_batch single = {.region = batch.region + i, .count = 1};
-    TFCKPT_TRY(deliver(work, single, &requests[i], lane, err));
+    TFCKPT_TRY(deliver(work, current, single, &requests[i], lane, err));
   }
   return TFCKPT_OK;
 }
 
 /* The halves of a box without gaps have none either. */
-static tfckpt_status deliver_halves(const plan *work, tfckpt_batch batch,
+static tfckpt_status deliver_halves(const plan *work, task *current, tfckpt_batch batch,
                                     const tfckpt_request *request, tfckpt_lane *lane,
                                     tfckpt_error *err) {
   size_t rank = request->tensor->rank, axis = 0;
@@ -245,14 +249,14 @@ static tfckpt_status deliver_halves(const plan *work, tfckpt_batch batch,
     tfckpt_request half = {request->tensor, box, tfckpt_box_elements(rank, box), NULL};
     tfckpt_batch part = batch;
     *(second ? &part.continued : &part.unfinished) = true;
-    TFCKPT_TRY(deliver(work, part, &half, lane, err));
+    TFCKPT_TRY(deliver(work, current, part, &half, lane, err));
   }
   return TFCKPT_OK;
 }
 
 /* Pulls a batch. If it proves too large, or has a fault to be salvaged, tries again in parts. */
-static tfckpt_status deliver(const plan *work, tfckpt_batch batch, tfckpt_request *requests,
-                             tfckpt_lane *lane, tfckpt_error *err) {
+static tfckpt_status deliver(const plan *work, task *current, tfckpt_batch batch,
+                             tfckpt_request *requests, tfckpt_lane *lane, tfckpt_error *err) {
   const tfckpt_sweep *sweep = work->sweep;
   tfckpt_arena_mark scratch = tfckpt_arena_here(&lane->scratch),
                     strings = tfckpt_arena_here(&lane->strings);
@@ -268,16 +272,17 @@ static tfckpt_status deliver(const plan *work, tfckpt_batch batch, tfckpt_reques
   if (!sweep->keep_strings) tfckpt_arena_rewind(&lane->strings, strings);
 
   if (!lane->overdrawn && !is_salvageable(sweep, st, read)) return st;
-  if (batch.count > 1) return deliver_singly(work, batch, requests, lane, err);
-  if (lane->overdrawn) return deliver_halves(work, batch, requests, lane, err);
+  if (batch.count > 1) return deliver_singly(work, current, batch, requests, lane, err);
+  if (lane->overdrawn) return deliver_halves(work, current, batch, requests, lane, err);
   tfckpt_error cause = *err;
+  if (current->tile) current->lost = true;
   return sweep->salvage(sweep->context, batch.region, &cause, err);
 }
 
 /* NOLINTEND(misc-no-recursion) */
 
-static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t chunk,
-                               tfckpt_lane *lane, tfckpt_error *err) {
+static tfckpt_status run_chunk(const plan *work, task *current, uint64_t chunk, tfckpt_lane *lane,
+                               tfckpt_error *err) {
   const tfckpt_sweep *sweep = work->sweep;
   tfckpt_batch batch = {.region = current->region, .chunk = chunk, .count = current->count};
   tfckpt_request *requests = tfckpt_arena_alloc(&lane->scratch, batch.count, sizeof *requests);
@@ -297,15 +302,15 @@ static tfckpt_status run_chunk(const plan *work, const task *current, uint64_t c
     bytes += tfckpt_weigh(tensor, elements);
     box += tensor->rank;
   }
-  TFCKPT_TRY(deliver(work, batch, requests, lane, err));
+  if (!current->lost) TFCKPT_TRY(deliver(work, current, batch, requests, lane, err));
   return tfckpt_pass_advance(work->pass, bytes, err);
 }
 
 static tfckpt_status run_step(void *context, uint64_t step, unsigned worker, tfckpt_error *err) {
   const plan *work = context;
-  const task *low = work->tasks.items, *high = low + work->tasks.count;
+  task *low = work->tasks.items, *high = low + work->tasks.count;
   while (high - low > 1) {
-    const task *middle = low + (high - low) / 2;
+    task *middle = low + (high - low) / 2;
     *(middle->first_step <= step ? &low : &high) = middle;
   }
   tfckpt_lane *lane = tfckpt_pass_lane(work->pass, worker);

@@ -32,7 +32,8 @@ typedef struct tfckpt_sweep {
   /* Optional. Called from many threads, with `lane->worker` below tfckpt_pass_threads(). */
   tfckpt_status (*visit)(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,
                          tfckpt_error *err);
-  /* Optional. Hears of a region that cannot be read, maybe several times, and the sweep goes on. */
+  /* Optional. Hears of a region that cannot be read, maybe several times, and the sweep goes on
+   * with the others. */
   tfckpt_status (*salvage)(void *context, size_t region, const tfckpt_error *cause,
                            tfckpt_error *err);
   void *context;

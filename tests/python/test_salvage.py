@@ -219,3 +219,31 @@ def test_a_lost_catalogue_is_not_reported_as_no_loss(tmp_path, name):
     path.write_bytes(path.read_bytes()[:6000])
     notes = cli("convert", path, "-o", tmp_path / "left", "--skip-damaged").stderr
     assert "1 intact" in notes and "besides any that can no longer be listed" in notes
+
+
+def bytes_read():
+    """By this process, from any file."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("integers", {"format": "tf-v1"}),
+        ("strings", {"format": "tf-v1"}),
+        ("strings", {"format": "npz", "layout": "deflate"}),
+    ],
+)
+def test_damage_is_not_sought_again_for_each_chunk(tmp_path, kind, options):
+    strings = np.array([b"%d" % i for i in range(1_500_000)], object)
+    path, values = tmp_path / "ck", strings if kind == "strings" else np.ones(20_000_000, np.int8)
+    tfckpt.save({"t": values}, path, **options)
+    size = path.stat().st_size
+    at = int(size * 0.8)
+    if "layout" in options:  # only the header of a deflate block is sure to make no sense
+        at = path.read_bytes().index(b"\0\0\xff\xff", at) + 4
+    overwrite(path, at, b"\xff" * 400)
+    before = bytes_read()
+    with tfckpt.open(path, verify=False) as checkpoint:
+        assert [damage.name for damage in tfckpt.verify(checkpoint, threads=1).damage] == ["t"]
+    assert bytes_read() - before < 20 * size

@@ -29,7 +29,7 @@ typedef struct inflated {
   stream *stream;   /* NULL when at rest */
   unsigned jumps;   /* reads that did not go on from the last */
   uint64_t spill_offset;
-  bool spilled;
+  uint64_t spilled; /* how much of its front is in the temporary file */
 } inflated;
 
 void tfckpt_inflated_rest(tfckpt_file *file) {
@@ -93,6 +93,7 @@ static tfckpt_status pass_over(inflated *member, uint64_t offset, tfckpt_output 
     if (!st) st = inflate_next(member, buffer, size, err);
     if (!st && output)
       st = tfckpt_output_write(output, member->spill_offset + at, buffer, size, err);
+    if (!st && output) member->spilled = at + size;
   }
   free(buffer);
   return st;
@@ -114,14 +115,14 @@ void tfckpt_spill_close(tfckpt_spill *spill) {
   if (spill->fd >= 0) close(spill->fd);
 }
 
-/* If it fails, reads go on the slow way, and meet any damage for themselves. */
+/* If it fails, reads past that point go the slow way, and meet any damage for themselves. */
 static void try_to_spill(inflated *member) {
   tfckpt_output output = {.path = "", .final_path = "", .fd = spill_descriptor(member->spill)};
   /* The descriptor's position counts the room that is taken, since forked processes share it. */
   off_t end = output.fd < 0 ? -1 : lseek(output.fd, (off_t)member->file.size, SEEK_CUR);
   if (end < 0) return;
   member->spill_offset = (uint64_t)end - member->file.size;
-  member->spilled = !pass_over(member, member->file.size, &output, NULL);
+  pass_over(member, member->file.size, &output, NULL);
   tfckpt_inflated_rest(&member->file);
 }
 
@@ -153,7 +154,7 @@ static tfckpt_status read_inflated(tfckpt_file *file, uint64_t offset, size_t si
   if (tfckpt_lock_take(&member->lock)) member->stream = NULL; /* it may be in any state */
   bool jumps = offset > STEP && (!member->stream || member->stream->position != offset);
   if (jumps && member->jumps <= MOST_JUMPS && member->jumps++ == MOST_JUMPS) try_to_spill(member);
-  bool spilled = member->spilled;
+  bool spilled = member->spilled && offset + size <= member->spilled;
   tfckpt_status st = spilled ? TFCKPT_OK : read_stream(member, offset, size, out, err);
   tfckpt_lock_release(&member->lock);
   return spilled ? read_spilled(member, offset, size, out, err) : st;
