@@ -8,6 +8,7 @@ typedef struct node {
   uint32_t child[2];
   uint32_t size;           /* of the subtree */
   uint32_t axis;           /* by which it orders its children */
+  uint32_t number;         /* of its slice */
   tfckpt_extent extents[]; /* its own box, then the bounds of the subtree */
 } node;
 
@@ -17,10 +18,6 @@ static size_t node_words(const tfckpt_box_tree *tree) {
 
 static node *node_at(const tfckpt_box_tree *tree, uint32_t index) {
   return (node *)(tree->words.items + index * node_words(tree));
-}
-
-const tfckpt_extent *tfckpt_box_tree_box(const tfckpt_box_tree *tree, uint32_t index) {
-  return node_at(tree, index)->extents;
 }
 
 static uint32_t size_of(const tfckpt_box_tree *tree, uint32_t index) {
@@ -206,20 +203,29 @@ static tfckpt_status check_apart(const tfckpt_box_tree *tree, uint32_t a, uint32
   return check_apart(tree, larger->child[1], b, err);
 }
 
+/* Appends a subtree to another tree, top first, and returns where that is. */
+static uint32_t copy_subtree(const tfckpt_box_tree *tree, uint32_t index, tfckpt_box_tree *to) {
+  if (index == NONE) return NONE;
+  uint32_t top = to->count++;
+  node *copy = memcpy(node_at(to, top), node_at(tree, index), node_words(tree) * sizeof(int64_t));
+  prefetch(tree, copy->child[1]);
+  for (int side = 0; side < 2; side++)
+    copy->child[side] = copy_subtree(tree, copy->child[side], to);
+  return top;
+}
+
 /* NOLINTEND(misc-no-recursion) */
 
 /* A search leaps about, so a large tree is far quicker in huge pages, which a vector gets only when
- * it is made afresh. */
+ * it is made afresh, and with each subtree's nodes together. */
 static bool reserve(tfckpt_box_tree *tree, size_t words) {
   if (words <= tree->words.capacity - tree->words.count) return true;
-  __typeof__(tree->words) grown = {0};
-  if (!tfckpt_vector_grow(&grown.items, &grown.capacity, 0, 2 * tree->words.count + words,
-                          sizeof *grown.items))
-    return false;
-  if ((grown.count = tree->words.count))
-    memcpy(grown.items, tree->words.items, grown.count * sizeof *grown.items);
-  free(tree->words.items);
-  tree->words = grown;
+  tfckpt_box_tree grown = {.rank = tree->rank, .shape = tree->shape};
+  if (!TFCKPT_RESERVE(&grown.words, 2 * tree->words.count + words)) return false;
+  grown.words.count = tree->words.count;
+  if (tree->count) grown.root = copy_subtree(tree, tree->root, &grown);
+  tfckpt_box_tree_free(tree);
+  *tree = grown;
   return true;
 }
 
@@ -228,8 +234,8 @@ tfckpt_status tfckpt_box_tree_append(tfckpt_box_tree *tree, const tfckpt_extent 
   if (tree->count == NONE) return tfckpt_fail(err, TFCKPT_LIMIT, "more than 2^32 slices");
   if (!TFCKPT_RESERVE(&tree->words, node_words(tree))) return tfckpt_no_memory(err);
   tree->words.count += node_words(tree);
-  node *leaf = node_at(tree, tree->count++);
-  *leaf = (node){.child = {NONE, NONE}, .size = 1};
+  node *leaf = node_at(tree, tree->count);
+  *leaf = (node){.child = {NONE, NONE}, .size = 1, .number = tree->count++};
   box_of(tree, slice, leaf->extents);
   box_of(tree, slice, leaf->extents + tree->rank);
   return TFCKPT_OK;
@@ -315,10 +321,8 @@ static void find_hole(const tfckpt_box_tree *tree, const tfckpt_extent *box,
   }
 }
 
-tfckpt_status tfckpt_box_tree_cover(const tfckpt_box_tree *tree, const tfckpt_extent *box,
-                                    tfckpt_hits *hits, tfckpt_error *err) {
-  hits->count = 0;
-  if (tree->count && !find_all(tree, tree->root, box, hits)) return tfckpt_no_memory(err);
+static tfckpt_status require_covered(const tfckpt_box_tree *tree, const tfckpt_extent *box,
+                                     const tfckpt_hits *hits, tfckpt_error *err) {
   if (is_covered(tree, box, hits)) return TFCKPT_OK;
   if (!tree->rank) return tfckpt_fail(err, TFCKPT_INCOMPLETE, "its value is missing");
   tfckpt_extent hole[TFCKPT_MAX_RANK];
@@ -328,6 +332,15 @@ tfckpt_status tfckpt_box_tree_cover(const tfckpt_box_tree *tree, const tfckpt_ex
   if (hole->length > 1) tfckpt_error_append(err, " to %" PRId64, end_of(*hole) - 1);
   tfckpt_error_append(err, ": no stored slice holds %s", TFCKPT_SLICE_TEXT(tree->rank, hole));
   return TFCKPT_INCOMPLETE;
+}
+
+tfckpt_status tfckpt_box_tree_cover(const tfckpt_box_tree *tree, const tfckpt_extent *box,
+                                    tfckpt_hits *hits, tfckpt_error *err) {
+  hits->count = 0;
+  if (tree->count && !find_all(tree, tree->root, box, hits)) return tfckpt_no_memory(err);
+  tfckpt_status st = require_covered(tree, box, hits, err);
+  for (size_t i = 0; i < hits->count; i++) hits->items[i] = node_at(tree, hits->items[i])->number;
+  return st;
 }
 
 void tfckpt_box_tree_free(tfckpt_box_tree *tree) {

@@ -36,6 +36,4 @@ tfckpt_status tfckpt_box_tree_build(tfckpt_box_tree *tree, tfckpt_error *err);
 tfckpt_status tfckpt_box_tree_cover(const tfckpt_box_tree *tree, const tfckpt_extent *box,
                                     tfckpt_hits *hits, tfckpt_error *err);
 
-const tfckpt_extent *tfckpt_box_tree_box(const tfckpt_box_tree *tree, uint32_t index);
-
 #endif

@@ -73,7 +73,7 @@ static tfckpt_status cover(const tfckpt_slice_set *set, const tfckpt_extent *sli
 
 tfckpt_status tfckpt_slice_set_query(const tfckpt_slice_set *set, const tfckpt_extent *slice,
                                      void *out, tfckpt_error *err) {
-  tfckpt_extent box[TFCKPT_MAX_RANK], shared[TFCKPT_MAX_RANK];
+  tfckpt_extent box[TFCKPT_MAX_RANK], held[TFCKPT_MAX_RANK], shared[TFCKPT_MAX_RANK];
   size_t rank = set->tree.rank;
   tfckpt_hits hits = {0};
   tfckpt_status st = cover(set, slice, box, &hits, err);
@@ -84,10 +84,10 @@ tfckpt_status tfckpt_slice_set_query(const tfckpt_slice_set *set, const tfckpt_e
                        TFCKPT_SLICE_TEXT(rank, needed->registered.slice));
   }
   for (size_t i = 0; !st && i < hits.count; i++) {
-    const tfckpt_extent *held = tfckpt_box_tree_box(&set->tree, hits.items[i]);
+    const member *needed = &set->members.items[hits.items[i]];
+    tfckpt_box_of(rank, set->tree.shape, needed->registered.slice, held);
     if (tfckpt_slice_intersect(rank, held, box, shared))
-      tfckpt_copy_box(rank, shared, tfckpt_dtype_size(set->dtype), held,
-                      set->members.items[hits.items[i]].data, box, out);
+      tfckpt_copy_box(rank, shared, tfckpt_dtype_size(set->dtype), held, needed->data, box, out);
   }
   free(hits.items);
   return st;

@@ -1,5 +1,6 @@
 """We read what TensorFlow writes, and the unusual files that it reads."""
 
+import itertools
 import struct
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import tables
 import tf_ops
 import tfckpt
+from checkpoints import save
 from support import COMMAND, cli, cli_json, peak_memory, run_python
 from tf_ops import Piece, assert_same
 
@@ -63,6 +65,27 @@ def test_v1_lists_of_millions_among_other_tensors(tmp_path, mmap):
         assert_same(loaded[name], array)
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_slices_that_start_at_numbers_of_every_length(tmp_path, version):
+    starts = sorted({2**bits - less for bits in range(1, 62) for less in (0, 1)})
+    values = {("t", f"{2**62} {start},1"): np.int8([i]) for i, start in enumerate(starts)}
+    with tfckpt.open(save(tmp_path / "ck", values, version)) as checkpoint:
+        assert [checkpoint["t"][start] for start in starts] == list(range(len(starts)))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_boxes_of_rows_stored_in_order(tmp_path, version, seed):
+    rng = np.random.default_rng(seed)
+    whole = rng.random((200, 5), np.float32)
+    ends = [0, *np.unique(rng.integers(1, 200, 40)), 200]
+    parts = {("t", f"200 5 {a},{b - a}:-"): whole[a:b] for a, b in itertools.pairwise(ends)}
+    with tfckpt.open(save(tmp_path / "ck", parts, version)) as checkpoint:
+        for _ in range(100):
+            index = Piece("t", "float32", whole, tf_ops.random_box(rng, whole.shape)).index
+            assert_same(checkpoint["t"][index], whole[index])
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_slices_above_rank_8(tmp_path, format):
     whole = np.arange(2**11, dtype=np.int32).reshape([2] * 11)
@@ -89,8 +112,9 @@ def test_shards_of_both_formats(tf, tmp_path):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_an_overlap_spoils_only_its_own_tensor(tmp_path, format):
-    whole = np.arange(3, dtype=np.float32)
+@pytest.mark.parametrize("size", [3, 4], ids=["too many", "as many as the shape"])
+def test_an_overlap_spoils_only_its_own_tensor(tmp_path, format, size):
+    whole = np.arange(size, dtype=np.float32)
     overlapping = [Piece("w", "float32", whole, ((start, 2),)) for start in (0, 1)]
     tf_ops.save(tmp_path / "ck", [*overlapping, Piece("b", "float32", whole)], format)
     checkpoint = tfckpt.open(tmp_path / "ck")

@@ -189,6 +189,8 @@ static void the_tree_agrees_with_a_plain_search(void **state) {
       assert_int_equal(tfckpt_box_tree_cover(&grown, box, &hits, ERR),
                        covered == tfckpt_box_elements(rank, box) ? TFCKPT_OK : TFCKPT_INCOMPLETE);
       assert_int_equal(hits.count, touched);
+      for (size_t j = 0; j < hits.count; j++)
+        assert_true(tfckpt_slice_intersect(rank, kept[hits.items[j]], box, shared));
       assert_int_equal(tfckpt_box_tree_admit(&grown, box, ERR),
                        touched ? TFCKPT_INVALID_ARGUMENT : TFCKPT_OK);
       if (touched) continue;
