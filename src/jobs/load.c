@@ -190,7 +190,7 @@ static void clear_results(tfckpt_array *arrays, size_t count) {
   }
 }
 
-/* Loads those regions now, and closes up the rest. */
+/* Loads those regions now, and closes up the rest. Only V1 stores such lists. */
 static tfckpt_status take_long_lists(loading *job, size_t *count, tfckpt_error *err) {
   size_t kept = 0;
   for (size_t i = 0; i < *count; i++) {

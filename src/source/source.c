@@ -133,8 +133,10 @@ tfckpt_status tfckpt_source_cover(tfckpt_source *source, const tfckpt_tensor *te
     return TFCKPT_PUSH(hits, 0) ? TFCKPT_OK : tfckpt_no_memory(err);
   }
   tfckpt_extent whole[TFCKPT_MAX_RANK];
-  if (!box) tfckpt_box_of(tensor->rank, tensor->shape, NULL, whole);
-  if (!box) box = whole;
+  if (!box) {
+    tfckpt_box_of(tensor->rank, tensor->shape, NULL, whole);
+    box = whole;
+  }
   tfckpt_entry *entry = tfckpt_entry_of(tensor);
   if (entry->stacked) return cover_stack(tensor, box, hits, err);
   tfckpt_status st = tfckpt_blame_file(require_tree(source, entry, err), err);

@@ -150,9 +150,9 @@ static tfckpt_status plan_large(plan *work, size_t index, tfckpt_error *err) {
   int64_t *tile = TFCKPT_NEW(&work->arena, int64_t, tensor->rank);
   if (!tile) return tfckpt_no_memory(err);
   uint64_t chunks = cut(sweep->source, region, tile);
-  task large = {index,        1,    tile, work->steps, goes_in_order(region) ? chunks : 1,
-                tensor->rank, false};
-  work->steps += chunks / large.chunks_per_step;
+  uint64_t per_step = goes_in_order(region) ? chunks : 1;
+  task large = {index, 1, tile, work->steps, per_step, tensor->rank, false};
+  work->steps += chunks / per_step;
   uint64_t chunk_bytes = tfckpt_weigh(tensor, tfckpt_slice_elements(tensor->rank, tile, NULL));
   work->largest_chunk = TFCKPT_MAX(work->largest_chunk, chunk_bytes);
   return TFCKPT_PUSH(&work->tasks, large) ? TFCKPT_OK : tfckpt_no_memory(err);
