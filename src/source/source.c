@@ -114,12 +114,13 @@ tfckpt_status tfckpt_source_check_overlaps(tfckpt_source *source, tfckpt_error *
 
 static tfckpt_status cover_stack(const tfckpt_tensor *tensor, const tfckpt_extent *box,
                                  tfckpt_hits *hits, tfckpt_error *err) {
+  tfckpt_extent rows = box ? *box : (tfckpt_extent){0, tensor->shape[0]};
   size_t low = 0, high = tensor->slice_count;
   while (high - low > 1) {
     size_t middle = (low + high) / 2;
-    *(tensor->slices[middle].extents->start <= box->start ? &low : &high) = middle;
+    *(tensor->slices[middle].extents->start <= rows.start ? &low : &high) = middle;
   }
-  int64_t end = tfckpt_box_elements(tensor->rank, box) ? box->start + box->length : 0;
+  int64_t end = !box || tfckpt_box_elements(tensor->rank, box) ? rows.start + rows.length : 0;
   hits->count = 0;
   for (size_t i = low; i < tensor->slice_count && tensor->slices[i].extents->start < end; i++)
     if (!TFCKPT_PUSH(hits, (uint32_t)i)) return tfckpt_no_memory(err);
@@ -132,15 +133,12 @@ tfckpt_status tfckpt_source_cover(tfckpt_source *source, const tfckpt_tensor *te
     hits->count = 0;
     return TFCKPT_PUSH(hits, 0) ? TFCKPT_OK : tfckpt_no_memory(err);
   }
-  tfckpt_extent whole[TFCKPT_MAX_RANK];
-  if (!box) {
-    tfckpt_box_of(tensor->rank, tensor->shape, NULL, whole);
-    box = whole;
-  }
   tfckpt_entry *entry = tfckpt_entry_of(tensor);
   if (entry->stacked) return cover_stack(tensor, box, hits, err);
+  tfckpt_extent whole[TFCKPT_MAX_RANK];
+  if (!box) tfckpt_box_of(tensor->rank, tensor->shape, NULL, whole);
   tfckpt_status st = tfckpt_blame_file(require_tree(source, entry, err), err);
-  if (!st) st = tfckpt_box_tree_cover(entry->tree, box, hits, err);
+  if (!st) st = tfckpt_box_tree_cover(entry->tree, box ? box : whole, hits, err);
   return tfckpt_tensor_context(err, st, source, tensor);
 }
 

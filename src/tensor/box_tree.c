@@ -243,7 +243,7 @@ tfckpt_status tfckpt_box_tree_append(tfckpt_box_tree *tree, const tfckpt_extent 
 
 tfckpt_status tfckpt_box_tree_build(tfckpt_box_tree *tree, tfckpt_error *err) {
   if (!tree->count) return TFCKPT_OK;
-  uint32_t *ids = malloc(tree->count * sizeof *ids);
+  uint32_t *ids = calloc(tree->count, sizeof *ids);
   if (!ids) return tfckpt_no_memory(err);
   for (uint32_t i = 0; i < tree->count; i++) ids[i] = i;
   tree->root = build(tree, ids, tree->count, NONE);

@@ -49,4 +49,6 @@ def test_a_layer_includes_none_above_it(layer):
 
 @pytest.mark.parametrize("folder", ["include", "cli", "python", "examples", "bench"])
 def test_front_ends_use_only_the_public_header(folder):
-    assert not [include for include in includes(folder) if layer_of(*include)]
+    inner = {(str(file), name) for file, name in includes(folder) if layer_of(file, name)}
+    # The plain loops are what the front ends are compared with, and borrow one kernel.
+    assert inner <= {("bench/drivers/floor.c", "codec/varints.h")}
