@@ -6,8 +6,6 @@
 #include <immintrin.h>
 #endif
 
-#define MORE_BITS 0x8080808080808080 /* set in each byte that does not end a varint */
-
 /* Numbers pass through 64-bit form a batch at a time, so that each kernel is written once. */
 enum { BATCH = 1024 };
 
@@ -81,36 +79,45 @@ TFCKPT_AVX2 static __m256i load_lanes(const uint8_t *at, const uint16_t *starts)
                             _mm256_blend_epi32(lane[2], lane[3], 0xc0), 0xf0);
 }
 
-/* Clears what follows each varint in its lane, then joins its groups of bits in pairs, three times
- * over. Fails if any has more than eight bytes. `count` is a multiple of LANES. */
+/* Clears what follows the first varint in each lane. The top bit stays set if that has no end. */
+TFCKPT_AVX2 static __m256i keep_first(__m256i bytes) {
+  __m256i ends = _mm256_andnot_si256(bytes, _mm256_set1_epi8(INT8_MIN));
+  return _mm256_and_si256(bytes, _mm256_add_epi64(ends, _mm256_set1_epi8(-1)));
+}
+
+/* Joins each lane's groups of seven bits in pairs, three times over. */
+TFCKPT_AVX2 static __m256i join_groups(__m256i bytes) {
+  __m256i bits7 = _mm256_andnot_si256(_mm256_set1_epi8(INT8_MIN), bytes);
+  __m256i bits14 = _mm256_maddubs_epi16(_mm256_set1_epi16(INT16_MIN | 1), bits7);
+  __m256i bits28 = _mm256_madd_epi16(_mm256_set1_epi32(1 << 30 | 1), bits14);
+  return _mm256_srli_epi64(_mm256_sllv_epi32(bits28, _mm256_set1_epi64x(4)), 4);
+}
+
+/* Fails if any has more than eight bytes. `count` is a multiple of LANES. */
 TFCKPT_AVX2 static bool decode_short(const uint8_t *at, const uint16_t *starts, size_t count,
                                      uint64_t *out) {
-  const __m256i more = _mm256_set1_epi8(INT8_MIN), ones = _mm256_set1_epi8(-1);
   __m256i endless = _mm256_setzero_si256();
   for (size_t i = 0; i < count; i += LANES) {
-    __m256i bytes = load_lanes(at, starts + i), ends = _mm256_andnot_si256(bytes, more);
-    __m256i own = _mm256_and_si256(bytes, _mm256_add_epi64(ends, ones));
-    __m256i bits7 = _mm256_andnot_si256(more, own);
-    __m256i bits14 = _mm256_maddubs_epi16(_mm256_set1_epi16(INT16_MIN | 1), bits7);
-    __m256i bits28 = _mm256_madd_epi16(_mm256_set1_epi32(1 << 30 | 1), bits14);
-    __m256i bits56 = _mm256_srli_epi64(_mm256_sllv_epi32(bits28, _mm256_set1_epi64x(4)), 4);
-    _mm256_storeu_si256((void *)(out + i), bits56);
+    __m256i own = keep_first(load_lanes(at, starts + i));
+    _mm256_storeu_si256((void *)(out + i), join_groups(own));
     endless = _mm256_or_si256(endless, own);
   }
   return !_mm256_movemask_pd(_mm256_castsi256_pd(endless));
 }
 
-/* Fails if any is too long. */
+/* The same for up to ten bytes. */
 TFCKPT_AVX2 static bool decode_long(const uint8_t *at, const uint16_t *starts, size_t count,
                                     uint64_t *out) {
-  for (size_t i = 0; i < count; i++) {
-    uint64_t size = (uint64_t)(starts[i + 1] - starts[i]);
-    if (size > TFCKPT_MAX_VARINT) return false;
-    uint64_t bits = _pext_u64(tfckpt_load64(at + starts[i]), ~MORE_BITS) |
-                    _pext_u64(tfckpt_load64(at + starts[i] + 8), 0x017f) << 56;
-    out[i] = _bzhi_u64(bits, 7 * size);
+  __m256i endless = _mm256_setzero_si256();
+  for (size_t i = 0; i < count; i += LANES) {
+    __m256i low = keep_first(load_lanes(at, starts + i));
+    __m256i goes_on = _mm256_cmpgt_epi64(_mm256_setzero_si256(), low);
+    __m256i high = _mm256_and_si256(goes_on, keep_first(load_lanes(at + 8, starts + i)));
+    __m256i top_byte = _mm256_slli_epi64(join_groups(high), 56);
+    _mm256_storeu_si256((void *)(out + i), _mm256_or_si256(join_groups(low), top_byte));
+    endless = _mm256_or_si256(endless, high);
   }
-  return true;
+  return _mm256_testz_si256(endless, _mm256_set1_epi64x(0x8000));
 }
 
 /* In groups, so that one long varint slows only its neighbours. */
@@ -148,18 +155,6 @@ TFCKPT_AVX2 static size_t decode_avx2(const uint8_t **from, const uint8_t *end, 
   *from = at;
   return done;
 }
-
-TFCKPT_AVX2 static uint8_t *encode_avx2(const uint64_t *numbers, size_t count, uint8_t *out) {
-  for (size_t i = 0; i < count; i++) {
-    uint64_t number = numbers[i], size = tfckpt_varint_size(number);
-    uint64_t low = _pdep_u64(number, ~MORE_BITS) | _bzhi_u64(MORE_BITS, 8 * (size - 1));
-    memcpy(out, &low, sizeof low);
-    out[8] = (uint8_t)(number >> 56); /* its top bit is also the sign that a tenth byte follows */
-    out[9] = 1;
-    out += size;
-  }
-  return out;
-}
 #endif
 
 static const uint8_t *decode_wide(const uint8_t *at, const uint8_t *end, size_t count,
@@ -172,11 +167,28 @@ static const uint8_t *decode_wide(const uint8_t *at, const uint8_t *end, size_t 
   return at;
 }
 
-static uint8_t *encode_wide(const uint64_t *numbers, size_t count, uint8_t *out) {
-#ifdef TFCKPT_AVX2
-  if (tfckpt_has_avx2()) return encode_avx2(numbers, count, out);
-#endif
-  for (size_t i = 0; i < count; i++) out = tfckpt_varint_put(out, numbers[i]);
+/* Gives each group of seven bits a byte. Not by pdep, which takes 100 ns on AMD's Zen 1. */
+static inline uint64_t spread_groups(uint64_t bits) {
+  bits = (bits & 0x000000000fffffff) | (bits << 4 & 0x0fffffff00000000);
+  bits = (bits & 0x00003fff00003fff) | (bits << 2 & 0x3fff00003fff0000);
+  return (bits & 0x007f007f007f007f) | (bits << 1 & 0x7f007f007f007f00);
+}
+
+/* At most a BATCH. Each number writes ten bytes, of which the next overwrites those it left. */
+TFCKPT_VECTORIZED static uint8_t *encode_wide(const uint64_t *restrict numbers, size_t count,
+                                              uint8_t *restrict out) {
+  /* The top bits of the longest varint. A shorter one has those of its end. */
+  static const uint8_t MORE[TFCKPT_MAX_VARINT + 8] = {128, 128, 128, 128, 128, 128, 128, 128, 128};
+  uint64_t spread[BATCH];
+  for (size_t i = 0; i < count; i++) spread[i] = spread_groups(numbers[i]);
+  for (size_t i = 0; i < count; i++) {
+    size_t size = tfckpt_varint_size(numbers[i]);
+    uint64_t low = spread[i] | tfckpt_load64(MORE + TFCKPT_MAX_VARINT - size);
+    memcpy(out, &low, sizeof low);
+    out[8] = (uint8_t)(numbers[i] >> 56); /* its top bit is also the sign that a tenth follows */
+    out[9] = 1;
+    out += size;
+  }
   return out;
 }
 
