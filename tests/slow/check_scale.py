@@ -89,7 +89,11 @@ def measure(argv, folder):
 def costs(case, size):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        return {job: measure(argv, folder) for job, argv in case(folder / "in", size).items()}
+        jobs = case(folder / "in", size)
+        # Only a small file stays in the page cache once written, and both sizes must start alike.
+        files = [path for path in folder.iterdir() if path.is_file()]
+        subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
+        return {job: measure(argv, folder) for job, argv in jobs.items()}
 
 
 def main():
