@@ -3,6 +3,7 @@
 #define TFCKPT_FORMATS_FORMAT_H
 
 #include "source/sink.h"
+#include "storage/listings.h"
 #include "storage/sample.h"
 
 /* One call to open something. */
@@ -12,6 +13,7 @@ typedef struct tfckpt_opening {
   tfckpt_open_options options;
   tfckpt_file *found; /* what the prefix `found_for` last led to, so as not to fetch it twice */
   const char *found_for;
+  tfckpt_listings *listings, own_listings; /* a call that opens many may point to one for all */
   tfckpt_watch watch, *outer_watch;
   tfckpt_arena arena; /* freed when the call returns */
 } tfckpt_opening;

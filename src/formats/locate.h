@@ -9,6 +9,11 @@ tfckpt_status tfckpt_opening_begin(tfckpt_opening *opening, const char *path,
                                    const tfckpt_open_options *options, tfckpt_error *err);
 void tfckpt_opening_end(tfckpt_opening *opening);
 
+/* As tfckpt_open, without listing again a folder that is in `shared`. */
+tfckpt_status tfckpt_open_one_of_many(const char *path, const tfckpt_open_options *options,
+                                      tfckpt_listings *shared, tfckpt_source **out,
+                                      tfckpt_error *err);
+
 /* ---- prefix.c ---- */
 
 typedef TFCKPT_VECTOR(const char *) tfckpt_paths;
@@ -36,6 +41,11 @@ tfckpt_status tfckpt_fail_absent(tfckpt_opening *opening, const char *prefix, tf
 tfckpt_status tfckpt_list_if_possible(tfckpt_opening *opening, const char *folder,
                                       tfckpt_listing *out, tfckpt_error *err);
 
+/* The same for the names that begin with `start`, at little cost if the folder was listed before.
+ */
+tfckpt_status tfckpt_list_starting(tfckpt_opening *opening, const char *folder, tfckpt_bytes start,
+                                   tfckpt_listing *out, tfckpt_error *err);
+
 /* ---- candidates.c ---- */
 
 /* The format of a file; TFCKPT_FORMAT_AUTO if it has none or cannot be read. Returns false if
@@ -61,6 +71,9 @@ char *tfckpt_part_path(tfckpt_arena *arena, const char *prefix, uint32_t index, 
 
 /* Whether a file is the index of a part of `target`, or with NULL of anything; and of how many. */
 bool tfckpt_is_part_index(const char *name, const char *target, uint32_t *count);
+
+/* The parts that the opening's path stands for in a merge; none if it means a checkpoint. */
+tfckpt_status tfckpt_find_parts(tfckpt_opening *opening, tfckpt_paths *out, tfckpt_error *err);
 
 /* ---- folder.c ---- */
 

@@ -6,7 +6,7 @@
 
 tfckpt_status tfckpt_opening_begin(tfckpt_opening *opening, const char *path,
                                    const tfckpt_open_options *options, tfckpt_error *err) {
-  *opening = (tfckpt_opening){0};
+  *opening = (tfckpt_opening){.listings = &opening->own_listings};
   if (options) opening->options = *options;
   tfckpt_watch_init(&opening->watch, opening->options.run);
   opening->outer_watch = tfckpt_watch_enter(&opening->watch);
@@ -19,6 +19,7 @@ tfckpt_status tfckpt_opening_begin(tfckpt_opening *opening, const char *path,
 void tfckpt_opening_end(tfckpt_opening *opening) {
   tfckpt_watch_leave(opening->outer_watch);
   tfckpt_file_close(opening->found);
+  tfckpt_listings_free(&opening->own_listings);
   tfckpt_store_close(opening->store);
   tfckpt_arena_free(&opening->arena);
 }
@@ -79,15 +80,22 @@ static tfckpt_status open_path(tfckpt_opening *opening, const char *path, tfckpt
   return st || *out ? st : tfckpt_fail_absent(opening, path, err);
 }
 
-tfckpt_status tfckpt_open(const char *path, const tfckpt_open_options *options, tfckpt_source **out,
-                          tfckpt_error *err) {
+tfckpt_status tfckpt_open_one_of_many(const char *path, const tfckpt_open_options *options,
+                                      tfckpt_listings *shared, tfckpt_source **out,
+                                      tfckpt_error *err) {
   tfckpt_opening opening;
   *out = NULL;
   tfckpt_status st = tfckpt_opening_begin(&opening, path ? path : "", options, err);
+  if (shared) opening.listings = shared;
   if (!st)
     st = tfckpt_store_explain(opening.store, open_path(&opening, opening.path, out, err), err);
   tfckpt_opening_end(&opening);
   return st;
+}
+
+tfckpt_status tfckpt_open(const char *path, const tfckpt_open_options *options, tfckpt_source **out,
+                          tfckpt_error *err) {
+  return tfckpt_open_one_of_many(path, options, NULL, out, err);
 }
 
 tfckpt_status tfckpt_open_memory(const void *data, size_t size, const tfckpt_open_options *options,

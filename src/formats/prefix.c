@@ -58,6 +58,14 @@ tfckpt_status tfckpt_list_if_possible(tfckpt_opening *opening, const char *folde
   return st && st != TFCKPT_NOT_FOUND ? tfckpt_error_copy(err, &cause) : TFCKPT_OK;
 }
 
+tfckpt_status tfckpt_list_starting(tfckpt_opening *opening, const char *folder, tfckpt_bytes start,
+                                   tfckpt_listing *out, tfckpt_error *err) {
+  tfckpt_error cause;
+  tfckpt_status st =
+      tfckpt_listings_find(opening->listings, opening->store, folder, start, out, &cause);
+  return st && st != TFCKPT_NOT_FOUND ? tfckpt_error_copy(err, &cause) : TFCKPT_OK;
+}
+
 /* Ways in which a file can answer to a pattern, best first. */
 typedef enum match { NO_MATCH, SHARD_OF_STEM, GLOB_OF_INDEX, GLOB } match;
 
@@ -79,7 +87,8 @@ static tfckpt_status find_matches(tfckpt_opening *opening, const char *pattern, 
   const char *index_pattern = tfckpt_arena_printf(&opening->arena, "%s" TFCKPT_INDEX_SUFFIX, name);
   if (!folder || !index_pattern) return tfckpt_no_memory(err);
   tfckpt_listing listing = {0};
-  tfckpt_status st = tfckpt_list_if_possible(opening, folder, &listing, err);
+  tfckpt_bytes literal = tfckpt_span(name, strcspn(name, "*?[\\"));
+  tfckpt_status st = tfckpt_list_starting(opening, folder, literal, &listing, err);
   *best = GLOB;
   for (size_t i = 0; !st && i < listing.names.count; i++) {
     match found = match_name(name, index_pattern, listing.names.items[i]);
@@ -183,7 +192,7 @@ tfckpt_status tfckpt_fail_absent(tfckpt_opening *opening, const char *prefix, tf
   tfckpt_listing listing = {0};
   bool has_data = false;
   uint32_t parts = 0, of = 0;
-  tfckpt_list_if_possible(opening, folder, &listing, NULL);
+  tfckpt_list_starting(opening, folder, tfckpt_text(name), &listing, NULL);
   for (size_t i = 0; i < listing.names.count; i++) {
     has_data |= tfckpt_tf_v2_format.role_of(name, listing.names.items[i]) == TFCKPT_ROLE_PART;
     parts += tfckpt_is_part_index(listing.names.items[i], name, &of);

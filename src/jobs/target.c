@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "formats/locate.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/state_file.h"
 #include "formats/tf_v1/tf_v1.h"
 #include "formats/tf_v2/tf_v2.h"
@@ -133,7 +134,10 @@ static tfckpt_status consider(const tfckpt_target *target, survey *old, const ch
 }
 
 static tfckpt_status survey_begin(const tfckpt_target *target, survey *old, tfckpt_error *err) {
+  /* The names of a checkpoint's files begin with its own, less any safetensors suffix. */
   tfckpt_listing listing = {0};
+  if (!tfckpt_safetensors_stem(target->sink.name, &listing.start))
+    listing.start = tfckpt_text(target->sink.name);
   *old = (survey){0};
   tfckpt_status st = tfckpt_opening_begin(&old->opening, target->path, NULL, err);
   if (!st && !(old->folder = tfckpt_path_folder(&old->opening.arena, target->path)))
@@ -180,6 +184,13 @@ static tfckpt_status refuse_shards_over_shards(const tfckpt_target *target, tfck
                      target->path);
 }
 
+/* The commit looks at what is there in any case. An earlier look only spares a job its work. */
+static bool is_worth_looking_first(const tfckpt_target *target, const tfckpt_source *source) {
+  const tfckpt_write_options *options = &target->sink.options;
+  return options->dry_run || options->set_latest || !source || source->distant ||
+         tfckpt_weigh_source(source) > TFCKPT_MIB;
+}
+
 tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *source,
                                   tfckpt_error *err) {
   tfckpt_sink *sink = &target->sink;
@@ -195,7 +206,7 @@ tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *so
     TFCKPT_TRY(tfckpt_publication_begin_folder(sink->publication, target->path, err));
   else
     TFCKPT_TRY(tfckpt_publication_begin(sink->publication, target->path, err));
-  if (target->format->choose_folder) return TFCKPT_OK;
+  if (target->format->choose_folder || !is_worth_looking_first(target, source)) return TFCKPT_OK;
 
   survey old;
   tfckpt_state state;

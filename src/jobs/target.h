@@ -18,8 +18,8 @@ typedef struct tfckpt_target {
 tfckpt_status tfckpt_target_open(tfckpt_target *target, const char *path,
                                  const tfckpt_write_options *options, tfckpt_error *err);
 
-/* Takes the place, or refuses it for what is there. A dry run only looks. `source` matters only to
- * a format that writes a folder, and may be NULL otherwise. */
+/* Takes the place, or refuses it for what is there; for a small source, that waits for the commit.
+ * A dry run only looks. `source` may be NULL unless the format writes a folder. */
 tfckpt_status tfckpt_target_claim(tfckpt_target *target, const tfckpt_source *source,
                                   tfckpt_error *err);
 

@@ -63,6 +63,7 @@ bool tfckpt_file_is_at_its_path(const tfckpt_file *file);
 /* The names in a folder, of files and folders alike. It starts as {0}. */
 typedef struct tfckpt_listing {
   TFCKPT_VECTOR(const char *) names;
+  tfckpt_bytes start; /* if it is set beforehand, names that begin otherwise are passed over */
   tfckpt_arena arena;
 } tfckpt_listing;
 

@@ -42,6 +42,9 @@ tfckpt_status tfckpt_store_list(tfckpt_store *store, const char *folder, tfckpt_
 }
 
 tfckpt_status tfckpt_listing_add(tfckpt_listing *listing, tfckpt_bytes name, tfckpt_error *err) {
+  tfckpt_bytes start = listing->start;
+  if (start.size && (name.size < start.size || memcmp(name.data, start.data, start.size) != 0))
+    return TFCKPT_OK;
   const char *copy = tfckpt_arena_string(&listing->arena, name);
   return copy && TFCKPT_PUSH(&listing->names, copy) ? TFCKPT_OK : tfckpt_no_memory(err);
 }

@@ -124,6 +124,16 @@ def test_each_part_reads_about_its_share(inputs, tmp_path, source):
         assert 0.2 < read / total < 0.35
 
 
+def test_a_merge_looks_for_parts_in_one_listing(tmp_path):
+    paths = [tmp_path / "in" / f"ck{i}" for i in range(20)]
+    for path in paths:
+        tfckpt.save({path.name: np.float32(1)}, path)
+    trace = "strace", "-qq", "--trace=openat", "-o", tmp_path / "trace"
+    run(*trace, COMMAND, "merge", *paths, "-o", tmp_path / "all.npz")
+    assert len(tfckpt.load(tmp_path / "all.npz")) == len(paths)
+    assert len(re.findall(r'/in/?".*O_DIRECTORY', (tmp_path / "trace").read_text())) == 1
+
+
 def test_an_incomplete_or_mismatched_set_is_refused(inputs, tmp_path):
     def refusal(*paths):
         return cli("merge", *paths, "-o", tmp_path / "out", "--move", status=2).stderr

@@ -105,3 +105,39 @@ def test_a_checkpoint_holds_its_file_system_until_it_is_closed(memory):
     assert checkpoint["s"][()] == b"x"
     del checkpoint
     assert held() is None
+
+
+class Listed(MemoryFileSystem):
+    """Counts how often a folder is listed."""
+
+    cachable = False
+    listings = 0
+
+    def ls(self, path, *arguments, **options):
+        self.listings += 1
+        return super().ls(path, *arguments, **options)
+
+
+def test_many_inputs_do_not_each_list_their_folder(tmp_path):
+    """V1 shards are found by a listing. Each stem is the start of other stems too."""
+    stems = [f"c-{i}" for i in range(1, 21)]
+    for i, stem in enumerate(stems):
+        values = {"a": np.float32(i), "b": np.float32(0)}
+        tfckpt.save(values, tmp_path / "in" / stem, format="tf-v1", shards=2)
+    recorded = "".join(f'all_model_checkpoint_paths: "{stem}"\n' for stem in [*stems, "c-", "d"])
+    (tmp_path / "in/checkpoint").write_text('model_checkpoint_path: "c-20"\n' + recorded)
+    filesystem = Listed()
+    filesystem.put(str(tmp_path / "in"), "/many", recursive=True)
+    paths = [f"/many/{stem}" for stem in stems]
+
+    filesystem.listings = 0
+    assert tfckpt.list_checkpoints("/many", filesystem=filesystem) == paths
+    assert filesystem.listings == 1
+    tfckpt.average(paths, tmp_path / "mean", filesystem=filesystem)
+    assert tfckpt.load(tmp_path / "mean")["a"] == 9.5
+    assert filesystem.listings == 2
+    aggregator = tfckpt.Aggregator(mean=".")
+    aggregator.add_all(paths, filesystem=filesystem)
+    assert aggregator.result()["a"] == 9.5
+    assert filesystem.listings == 3
+    filesystem.rm("/many", recursive=True)

@@ -1,5 +1,6 @@
 /* The header of an index. */
 #include "codec/tensor_proto.h"
+#include "formats/locate.h"
 #include "formats/tf_v2/entry.h"
 
 const char tfckpt_bundle_big_endian = 0;
@@ -47,12 +48,13 @@ tfckpt_status tfckpt_bundle_header_guess(tfckpt_opening *opening, tfckpt_stored 
                                          tfckpt_error *err) {
   const char *prefix = stored->source.path, *folder = tfckpt_path_folder(&opening->arena, prefix);
   tfckpt_listing listing = {0};
+  tfckpt_bytes name = tfckpt_text(tfckpt_path_name(prefix));
   tfckpt_shard_name data;
   uint32_t count = 1;
-  if (folder && opening->store) tfckpt_store_list(opening->store, folder, &listing, NULL);
+  if (folder && opening->store) tfckpt_list_starting(opening, folder, name, &listing, NULL);
   for (size_t i = 0; i < listing.names.count; i++)
     if (tfckpt_tf_v2_data_name(listing.names.items[i], &data) &&
-        tfckpt_bytes_equal(data.stem, tfckpt_text(tfckpt_path_name(prefix))))
+        tfckpt_bytes_equal(data.stem, name))
       count = data.count;
   tfckpt_listing_free(&listing);
   return add_shards(opening, stored, count, err);

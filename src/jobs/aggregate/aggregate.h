@@ -9,6 +9,7 @@
 #include "jobs/aggregate/groups.h"
 #include "jobs/aggregate/totals.h"
 #include "source/manifest.h"
+#include "storage/listings.h"
 #include "tfckpt/federated.h"
 
 typedef enum tfckpt_term_use {
@@ -192,8 +193,9 @@ void tfckpt_report_list_free(tfckpt_report_list *list);
 /* Opens and screens a report; close `*out` whatever the result. Given an arena, it may read all of
  * a small file into that, and sets `*held` to its size. */
 tfckpt_status tfckpt_report_open(const tfckpt_listed_report *listed,
-                                 const tfckpt_open_options *options, tfckpt_arena *arena,
-                                 tfckpt_source **out, uint64_t *held, tfckpt_error *err);
+                                 const tfckpt_open_options *options, tfckpt_listings *listings,
+                                 tfckpt_arena *arena, tfckpt_source **out, uint64_t *held,
+                                 tfckpt_error *err);
 
 /* ---- many.c ---- */
 

@@ -19,6 +19,7 @@ typedef struct gathering {
   tfckpt_aggregate_options options;
   tfckpt_run inner; /* for each report: threads, but no callbacks */
   tfckpt_pass pass;
+  tfckpt_listings listings;
   size_t first, end, run_length; /* of the reports at hand */
   uint64_t run_bytes;            /* a run ends early once it has this much */
   uint64_t progress_bytes;       /* that each of them counts for */
@@ -40,15 +41,16 @@ typedef struct staged {
   const tfckpt_error *failure;
 } staged;
 
-static tfckpt_status stage(const gathering *job, size_t index, bool with_values,
+static tfckpt_status stage(gathering *job, size_t index, bool with_values,
                            tfckpt_workspace *workspace, tfckpt_contribution *out,
                            tfckpt_error *err) {
   tfckpt_source *source = NULL;
   tfckpt_open_options options = job->options.open;
   options.run = &job->inner;
   uint64_t held = 0;
-  tfckpt_status st = tfckpt_report_open(
-      &job->reports[index], &options, with_values ? &workspace->arena : NULL, &source, &held, err);
+  tfckpt_status st =
+      tfckpt_report_open(&job->reports[index], &options, &job->listings,
+                         with_values ? &workspace->arena : NULL, &source, &held, err);
   if (!st) st = tfckpt_contribution_describe(job->aggregator, source, workspace, out, err);
   if (!st && with_values)
     st = tfckpt_contribution_read(out, source, held != 0, workspace, &job->inner, err);
@@ -63,7 +65,7 @@ static bool is_fault_of_report(tfckpt_status status) {
 
 /* An odd first report must not get all the others skipped, so the commonest terms win. The
  * voters are the same for every part of a job. */
-static tfckpt_status vote(const gathering *job, tfckpt_error *err) {
+static tfckpt_status vote(gathering *job, tfckpt_error *err) {
   tfckpt_contribution voters[VOTERS] = {0};
   tfckpt_workspace *workspace = tfckpt_workspace_take(job->aggregator);
   if (!workspace) return tfckpt_no_memory(err);
@@ -228,6 +230,7 @@ tfckpt_status tfckpt_aggregator_add_range(tfckpt_aggregator *aggregator,
   tfckpt_status st = gather(&job, first, end, err);
   give_notes(&job);
   tfckpt_buffer_free(&job.notes);
+  tfckpt_listings_free(&job.listings);
   *counts = job.counts;
   return tfckpt_pass_end(&job.pass, st, err);
 }

@@ -221,13 +221,15 @@ static uint64_t open_if_small(const char *path, const tfckpt_open_options *optio
 }
 
 tfckpt_status tfckpt_report_open(const tfckpt_listed_report *listed,
-                                 const tfckpt_open_options *options, tfckpt_arena *arena,
-                                 tfckpt_source **out, uint64_t *held, tfckpt_error *err) {
+                                 const tfckpt_open_options *options, tfckpt_listings *listings,
+                                 tfckpt_arena *arena, tfckpt_source **out, uint64_t *held,
+                                 tfckpt_error *err) {
   const tfckpt_report *report = &listed->report;
   *out = NULL;
   *held = report->path && arena ? open_if_small(report->path, options, arena, out) : 0;
   if (report->path)
-    TFCKPT_TRY(*out ? TFCKPT_OK : tfckpt_open(report->path, options, out, err));
+    TFCKPT_TRY(*out ? TFCKPT_OK
+                    : tfckpt_open_one_of_many(report->path, options, listings, out, err));
   else if (report->source)
     *out = tfckpt_retain(report->source);
   else
