@@ -28,6 +28,7 @@ static void put_string(tfckpt_bytes text) {
   putchar_unlocked('"');
 }
 
+/* Through cli_json_numbers, a long listing would take a third more work. */
 static void put_digits(uint64_t value) {
   char digits[24] = {0}, *first = digits + sizeof digits - 1;
   do *--first = (char)('0' + value % 10);

@@ -14,7 +14,7 @@ static bool is_sparse(const tfckpt_region *regions, size_t count) {
     wanted += (double)tfckpt_weigh(tensor, tfckpt_elements_of(tensor, region->slice));
     if (region == regions || tensor != region[-1].tensor) held += (double)tensor->bytes;
   }
-  return wanted * SPARSE < held;
+  return wanted * (double)SPARSE < held;
 }
 
 tfckpt_status tfckpt_sweep_check_ahead(const tfckpt_sweep *sweep, tfckpt_pass *pass,

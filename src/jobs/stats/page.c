@@ -112,7 +112,7 @@ static void put_chart(tfckpt_buffer *page, const tfckpt_tensor_stats *stats) {
                        stats->bin_count, CHART_HEIGHT, stats->bin_count, stats->bin_width,
                        stats->bin_start, CHART_HEIGHT);
   for (size_t i = 0; i < stats->bin_count; i++) {
-    int height = (int)ceil((double)stats->bins[i] / (double)tallest * CHART_HEIGHT);
+    int height = (int)ceil((double)stats->bins[i] / (double)tallest * (double)CHART_HEIGHT);
     tfckpt_buffer_printf(page, "V%dh1", CHART_HEIGHT - (height == 1 ? 2 : height));
   }
   tfckpt_buffer_printf(page, "V%dz\"/></svg>", CHART_HEIGHT);
