@@ -2,16 +2,14 @@
 
 import html
 import json
-import os
-import pty
 import re
-import subprocess
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import tfckpt
+from cli_support import on_terminal
 from support import COMMAND, cli, cli_json, run
 
 RANDOM = np.random.default_rng(0)
@@ -122,11 +120,7 @@ def test_damage_is_an_error(tmp_path):
 
 def test_terminal_has_histograms_and_names_what_is_bad(tmp_path):
     tfckpt.save({"good": NORMAL, "bad\x1b[2J": spoiled(NORMAL)}, tmp_path / "model")
-    ours, theirs = pty.openpty()
-    subprocess.run([COMMAND, "stats", tmp_path / "model"], stdout=theirs, check=True)
-    os.close(theirs)
-    with open(ours, "rb", buffering=0) as terminal:
-        shown = terminal.read(4096).decode()
+    shown = on_terminal(COMMAND, "stats", tmp_path / "model", columns=120).decode()
     assert re.search("good.*▁.*█.*▁", shown)
     assert "2 NaN and 3 Inf" in shown and "\x1b[2J" not in shown
     assert "█" not in cli("stats", tmp_path / "model").stdout
