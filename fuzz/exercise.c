@@ -76,6 +76,13 @@ static void use_values(tfckpt_array *array, uint64_t count) {
   tfckpt_memory_release(array->memory);
 }
 
+static void load_whole(tfckpt_source *source, const tfckpt_tensor *tensor) {
+  tfckpt_array array = {.tensor = tensor};
+  if (tensor->elements < MAX_ELEMENTS && tensor->bytes < MAX_BYTES &&
+      succeeds(tfckpt_load(source, &array, 1, &(tfckpt_load_options){.run = &RUN}, ERR)))
+    use_values(&array, tensor->elements);
+}
+
 /* A few elements from the middle of each dimension. */
 static void load_box(tfckpt_source *source, const tfckpt_tensor *tensor) {
   tfckpt_extent box[TFCKPT_MAX_RANK];
@@ -126,6 +133,7 @@ void read_parts(tfckpt_source *source) {
   for (size_t i = 0; i < TFCKPT_MIN(tfckpt_tensor_count(source), MAX_TENSORS_LOADED); i++) {
     load_box(source, tfckpt_tensor_at(source, i));
     load_rows(source, tfckpt_tensor_at(source, i));
+    load_whole(source, tfckpt_tensor_at(source, i));
   }
 }
 

@@ -5,8 +5,13 @@
 #include "source/check.h"
 #include "source/decoders.h"
 
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION /* within reach of a fuzzer's small inputs */
+#define LEAST_ELEMENTS 2
+#define STEP ((uint64_t)TFCKPT_MAX_VARINT)
+#else
 #define LEAST_ELEMENTS (4 * TFCKPT_MIB)
 #define STEP TFCKPT_MIB /* so that threads seldom fault on one huge page */
+#endif
 
 /* Each step reads and counts some bytes. Then the steps claim room for their numbers, in turn. */
 typedef struct listing {
