@@ -22,6 +22,7 @@ typedef struct shaped_set {
 
 static void release_set(void *shaped) {
   tfckpt_slice_set_free(((shaped_set *)shaped)->set);
+  PyMem_Free(shaped);
 }
 
 static const tfckpt_py_kind SET = {"slice set", release_set};
@@ -33,17 +34,18 @@ static int to_set(PyObject *handle, void *shaped) {
 static PyObject *new_set(PyObject *Py_UNUSED(module), PyObject *args) {
   tfckpt_py_call *call;
   PyObject *sizes;
-  tfckpt_dtype dtype;
-  shaped_set *made;
+  shaped_set made;
   if (!PyArg_ParseTuple(args, "O&OO&", tfckpt_py_to_call, &call, &sizes, tfckpt_py_to_dtype,
-                        &dtype) ||
-      !(made = tfckpt_py_scratch(call, 1, sizeof *made)) ||
-      !(made->shape = tfckpt_py_shape(call, sizes, &made->rank)) ||
-      !tfckpt_py_check(tfckpt_slice_set_new(dtype, made->rank, made->shape, &made->set, &call->err),
-                       &call->err))
+                        &made.dtype) ||
+      !(made.shape = tfckpt_py_shape(call, sizes, &made.rank)) ||
+      !tfckpt_py_check(
+          tfckpt_slice_set_new(made.dtype, made.rank, made.shape, &made.set, &call->err),
+          &call->err))
     return NULL;
-  made->dtype = dtype;
-  return tfckpt_py_wrap(&SET, made, call->kept);
+  shaped_set *owned = PyMem_Malloc(sizeof *owned);
+  if (owned) return tfckpt_py_wrap(&SET, memcpy(owned, &made, sizeof made), call->kept);
+  tfckpt_slice_set_free(made.set);
+  return PyErr_NoMemory();
 }
 
 static bool parse(const shaped_set *shaped, const char *text, tfckpt_extent *slice) {

@@ -72,13 +72,17 @@ typedef struct owned_writer {
 } owned_writer;
 
 /* A forked child must not remove the files that its parent is writing. */
-static void discard(void *pointer) {
-  owned_writer *owned = pointer;
+static void discard(owned_writer *owned) {
   if (owned->process == getpid()) tfckpt_writer_free(owned->writer);
   owned->writer = NULL;
 }
 
-static const tfckpt_py_kind WRITER = {"writer", discard};
+static void release_writer(void *owned) {
+  discard(owned);
+  PyMem_Free(owned);
+}
+
+static const tfckpt_py_kind WRITER = {"writer", release_writer};
 
 /* The call lasts as long as the writer, whose progress and notes it reports. */
 static PyObject *new_writer(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -86,15 +90,17 @@ static PyObject *new_writer(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *call_handle, *path_object, *options_object;
   const char *path;
   tfckpt_write_options options;
-  owned_writer *owned;
   if (!PyArg_ParseTuple(args, "OOO", &call_handle, &path_object, &options_object) ||
       !tfckpt_py_to_call(call_handle, &call) || !(path = tfckpt_py_path(call, path_object)) ||
-      !tfckpt_py_write_options(call, options_object, &options) ||
-      !(owned = tfckpt_py_scratch(call, 1, sizeof *owned)) ||
-      !TFCKPT_PY_RUN(call, tfckpt_writer_new(path, &options, &owned->writer, &call->err)))
+      !tfckpt_py_write_options(call, options_object, &options))
     return NULL;
+  owned_writer *owned = PyMem_Calloc(1, sizeof *owned);
+  if (!owned) return PyErr_NoMemory();
   owned->process = getpid();
-  return tfckpt_py_wrap(&WRITER, owned, call_handle);
+  PyObject *handle = tfckpt_py_wrap(&WRITER, owned, call_handle);
+  if (handle && !TFCKPT_PY_RUN(call, tfckpt_writer_new(path, &options, &owned->writer, &call->err)))
+    Py_CLEAR(handle);
+  return handle;
 }
 
 static int to_writer(PyObject *handle, void *out) {

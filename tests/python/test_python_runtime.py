@@ -145,6 +145,40 @@ def test_forked_children_read_and_leave_the_writer_alone(path, tmp_path):
     assert np.array_equal(tfckpt.load(tmp_path / "m")["a"], TABLE)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        "tfckpt.Writer(folder + '/open')",
+        "committed(tfckpt.Writer(folder + '/done'))",
+        "tfckpt.SliceSet([4], 'float32')",
+        "tfckpt.open(folder + '/model')",
+        "tfckpt.open(bytearray(tfckpt.dumps(ARRAYS)))",
+        "tfckpt.open(ARRAYS)",
+        "tfckpt.load(folder + '/model', mmap=True)",
+        "tfckpt.Aggregator(sum='.')",
+        "tfckpt.elasticdl.EmbeddingTable(4)",
+    ],
+)
+def test_the_collector_frees_a_cycle(tmp_path, make):
+    """The frames of a caught exception can keep an object's parts after the object is cleared."""
+    code = f"""
+        import gc, sys, numpy, tfckpt
+        ARRAYS, folder = {{"x": numpy.ones(4, "float32")}}, sys.argv[1]
+        tfckpt.save(ARRAYS, folder + "/model")
+        def committed(writer):
+            writer.commit()
+            return writer
+        gc.disable()
+        made = {make}
+        cycle = [made, *getattr(made, "__dict__", {{}}).values()]
+        cycle.append(cycle)
+        del cycle, made
+        assert gc.collect()
+    """
+    run_python(code, tmp_path, env={"PYTHONMALLOC": "debug"})  # which spoils what it frees
+    assert not list(tmp_path.glob(".*"))
+
+
 def test_nothing_leaks(tmp_path):
     arrays = {"a": np.ones((4, 4)).T, "s": ["x\udcff", "y"], "v": tfckpt.Variant(b"\n\x01v")}
 

@@ -51,8 +51,9 @@ typedef struct tfckpt_py_kind {
   void (*release)(void *pointer);
 } tfckpt_py_kind;
 
-/* Takes over `pointer`, even on failure. `owner`, which may be NULL, outlives it. A handle has no
- * close: dropping the last reference is safe even while another thread is in a call. */
+/* Takes over `pointer`, even on failure. `owner`, which may be NULL, outlives every use of it but
+ * the release: the garbage collector may empty that first. A handle has no close: dropping the last
+ * reference is safe even while another thread is in a call. */
 PyObject *tfckpt_py_wrap(const tfckpt_py_kind *kind, void *pointer, PyObject *owner);
 void *tfckpt_py_unwrap(const tfckpt_py_kind *kind, PyObject *object);
 
