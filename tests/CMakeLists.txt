@@ -19,7 +19,7 @@ foreach(source IN LISTS tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-target_link_options(test_flusher PRIVATE LINKER:--wrap=fdatasync)
+target_link_options(test_flusher PRIVATE LINKER:--wrap=fdatasync LINKER:--wrap=posix_fadvise)
 
 # Those in c/whole/ run every job, and stand between the library and some functions that it calls.
 add_library(test_workloads STATIC c/whole/inputs.c c/whole/workloads.c)
