@@ -1,8 +1,10 @@
 /* A process that forks while another of its threads is in the middle of a read. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,32 +12,37 @@
 
 enum { COUNT = 20000, PATIENCE_SECONDS = 20 };
 
-/* Storage of one file, which can hold up a chosen read. */
+/* Storage of local files, which can hold up a chosen read. */
 typedef struct stalling {
-  tfckpt_bytes file;
   _Atomic int reads_before_stall; /* negative for none */
   sem_t stalled, resume;
   tfckpt_source *source;
+  bool (*check)(tfckpt_source *source);
   bool stalled_reader_succeeded;
 } stalling;
 
 static tfckpt_status size_of(void *user, const char *path, uint64_t *size, tfckpt_error *err) {
+  (void)user;
   (void)err;
-  *size = ((stalling *)user)->file.size;
-  return strcmp(path, "file") != 0 ? TFCKPT_NOT_FOUND : TFCKPT_OK;
+  struct stat info;
+  if (stat(path, &info) != 0 || !S_ISREG(info.st_mode)) return TFCKPT_NOT_FOUND;
+  *size = (uint64_t)info.st_size;
+  return TFCKPT_OK;
 }
 
 static tfckpt_status read_or_stall(void *user, const char *path, uint64_t offset, size_t size,
                                    void *out, tfckpt_error *err) {
-  (void)path;
   (void)err;
   stalling *storage = user;
   if (storage->reads_before_stall-- == 0) {
     sem_post(&storage->stalled);
     sem_wait(&storage->resume);
   }
-  memcpy(out, storage->file.data + offset, size);
-  return TFCKPT_OK;
+  int fd = open(path, O_RDONLY);
+  if (fd < 0) return TFCKPT_IO;
+  bool filled = pread(fd, out, size, (off_t)offset) == (ssize_t)size;
+  close(fd);
+  return filled ? TFCKPT_OK : TFCKPT_IO;
 }
 
 static int64_t value_at(size_t index) {
@@ -53,19 +60,18 @@ static bool reads_right(tfckpt_source *source) {
 
 static void *read_in_thread(void *argument) {
   stalling *storage = argument;
-  storage->stalled_reader_succeeded = reads_right(storage->source);
+  storage->stalled_reader_succeeded = storage->check(storage->source);
   sem_post(&storage->stalled); /* in case it needed fewer reads */
   return NULL;
 }
 
 /* Returns false if there is no such read. */
-static bool fork_during_read(tfckpt_bytes file, int read) {
-  stalling storage = {.file = file, .reads_before_stall = -1};
+static bool fork_during_read(const char *path, bool (*check)(tfckpt_source *), int read) {
+  stalling storage = {.check = check, .reads_before_stall = -1};
   sem_init(&storage.stalled, 0, 0);
   sem_init(&storage.resume, 0, 0);
   tfckpt_storage callbacks = {.size = size_of, .read = read_or_stall, .user = &storage};
-  assert_ok(
-      tfckpt_open("file", &(tfckpt_open_options){.storage = &callbacks}, &storage.source, ERR));
+  assert_ok(tfckpt_open(path, &(tfckpt_open_options){.storage = &callbacks}, &storage.source, ERR));
   storage.reads_before_stall = read;
   pthread_t reader;
   assert_int_equal(pthread_create(&reader, NULL, read_in_thread, &storage), 0);
@@ -75,7 +81,7 @@ static bool fork_during_read(tfckpt_bytes file, int read) {
   pid_t child = fork();
   if (!child) {
     alarm(PATIENCE_SECONDS);
-    _exit(!reads_right(storage.source));
+    _exit(!check(storage.source));
   }
   int status;
   assert_int_equal(waitpid(child, &status, 0), child);
@@ -87,28 +93,58 @@ static bool fork_during_read(tfckpt_bytes file, int read) {
   return stalled;
 }
 
-static void the_child_reads_what_the_thread_had_locked(void **state) {
-  (void)state;
+static void fork_during_each_read(const char *path, bool (*check)(tfckpt_source *)) {
+  int read = 0;
+  while (fork_during_read(path, check, read)) read++;
+  assert_true(read > 0);
+}
+
+/* Saves a tensor "t" of COUNT elements. */
+static void save(const char *path, tfckpt_dtype dtype, const void *data,
+                 const tfckpt_write_options *options) {
+  tfckpt_input input = {.name = "t", .dtype = dtype, SHAPE(COUNT), .data = data};
+  tfckpt_source *arrays;
+  assert_ok(tfckpt_open_arrays(&input, 1, &arrays, ERR));
+  assert_ok(tfckpt_write(arrays, path, options, ERR));
+  tfckpt_close(arrays);
+}
+
+static void save_numbers(const char *path, const tfckpt_write_options *options) {
   static int64_t values[COUNT];
   for (size_t i = 0; i < COUNT; i++) values[i] = value_at(i);
-  tfckpt_source *arrays;
-  assert_ok(tfckpt_open_arrays(
-      &(tfckpt_input){.name = "t", .dtype = TFCKPT_INT64, SHAPE(COUNT), .data = values}, 1, &arrays,
-      ERR));
-  const tfckpt_write_options read_under_locks[] = {
-      {.format = TFCKPT_FORMAT_TF_V1},
-      {.format = TFCKPT_FORMAT_NPZ, .layout = "deflate"},
-  };
-  for (size_t i = 0; i < sizeof read_under_locks / sizeof *read_under_locks; i++) {
-    void *data;
-    size_t size;
-    assert_ok(tfckpt_write_memory(arrays, &read_under_locks[i], &data, &size, ERR));
-    int read = 0;
-    while (fork_during_read(tfckpt_span(data, size), read)) read++;
-    assert_true(read > 0);
-    tfckpt_free(data);
-  }
-  tfckpt_close(arrays);
+  save(path, TFCKPT_INT64, values, options);
+}
+
+static void the_child_reads_what_the_thread_had_locked(void **state) {
+  (void)state;
+  save_numbers("v1", &(tfckpt_write_options){.format = TFCKPT_FORMAT_TF_V1});
+  fork_during_each_read("v1", reads_right);
+  save_numbers("m.npz", &(tfckpt_write_options){.layout = "deflate"});
+  fork_during_each_read("m.npz", reads_right);
+}
+
+static tfckpt_bytes string_at(size_t index) {
+  static const char LETTERS[] = "abcdefghijklmnopqrstuvwxyz";
+  return tfckpt_span(LETTERS + index % 7, tfckpt_mix(index) % 20);
+}
+
+static bool reads_strings_right(tfckpt_source *source) {
+  tfckpt_array array = {.tensor = tfckpt_tensor_at(source, 0)};
+  tfckpt_load_options options = {.run = &(tfckpt_run){.threads = 1}};
+  bool right = !tfckpt_load(source, &array, 1, &options, NULL);
+  const tfckpt_bytes *strings = array.data;
+  for (size_t i = 0; right && i < COUNT; i++) right = tfckpt_bytes_equal(strings[i], string_at(i));
+  tfckpt_memory_release(array.memory);
+  return right;
+}
+
+/* V2 strings are indexed, and only after one more read is their checksum set up. */
+static void the_child_reads_strings_that_the_thread_had_half_prepared(void **state) {
+  (void)state;
+  static tfckpt_bytes strings[COUNT];
+  for (size_t i = 0; i < COUNT; i++) strings[i] = string_at(i);
+  save("v2", TFCKPT_STRING, strings, &(tfckpt_write_options){.format = TFCKPT_FORMAT_TF_V2});
+  fork_during_each_read("v2", reads_strings_right);
 }
 
 enum { ROWS = 8, WIDTH = 1 << 16 };
@@ -164,7 +200,8 @@ static void parent_and_child_inflate_into_different_places(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(the_child_reads_what_the_thread_had_locked),
+      test_in_folder(the_child_reads_what_the_thread_had_locked),
+      test_in_folder(the_child_reads_strings_that_the_thread_had_half_prepared),
       test_in_folder(parent_and_child_inflate_into_different_places)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
