@@ -20,6 +20,7 @@ foreach(source IN LISTS tests)
 endforeach()
 
 target_link_options(test_flusher PRIVATE LINKER:--wrap=fdatasync LINKER:--wrap=posix_fadvise)
+target_link_options(test_fork PRIVATE LINKER:--wrap=tfckpt_http_open)
 
 # Those in c/whole/ run every job, and stand between the library and some functions that it calls.
 add_library(test_workloads STATIC c/whole/inputs.c c/whole/workloads.c)

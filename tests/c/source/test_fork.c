@@ -1,14 +1,20 @@
 /* A process that forks while another of its threads is in the middle of a read. */
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "support.h"
+
+#ifdef TFCKPT_HAVE_REMOTE
+#include "storage/remote/http.h"
+#endif
 
 enum { COUNT = 20000, PATIENCE_SECONDS = 20 };
 
@@ -198,10 +204,118 @@ static void parent_and_child_inflate_into_different_places(void **state) {
   tfckpt_close(source);
 }
 
+#ifdef TFCKPT_HAVE_REMOTE
+
+/* Serves ranges of "/file" on loopback, one to a connection. */
+typedef struct server {
+  tfckpt_buffer file;
+  int listener;
+  pthread_t thread;
+  char url[64];
+  _Atomic int ranges_sent;
+} server;
+
+static void answer(server *web, int client) {
+  char text[1024] = "", *end;
+  for (size_t size = 0; !strstr(text, "\r\n\r\n"); size++)
+    if (size == sizeof text - 1 || read(client, text + size, 1) != 1) return;
+  const char *range = strstr(text, "Range: bytes=");
+  if (!range || !tfckpt_starts_with(tfckpt_text(text), "GET /file ")) {
+    static const char ABSENT[] = "HTTP/1.0 404 Not Found\r\n\r\n";
+    send(client, ABSENT, strlen(ABSENT), MSG_NOSIGNAL);
+    return;
+  }
+  size_t first = strtoul(range + strlen("Range: bytes="), &end, 10),
+         last = strtoul(end + 1, NULL, 10);
+  last = TFCKPT_MIN(last, web->file.size - 1);
+  snprintf(text, sizeof text,
+           "HTTP/1.0 206 Partial Content\r\nContent-Range: bytes %zu-%zu/%zu\r\n\r\n", first, last,
+           web->file.size);
+  web->ranges_sent++;
+  send(client, text, strlen(text), MSG_NOSIGNAL);
+  send(client, web->file.data + first, last + 1 - first, MSG_NOSIGNAL);
+}
+
+static void *serve(void *argument) {
+  server *web = argument;
+  for (int client; (client = accept(web->listener, NULL, NULL)) >= 0; close(client))
+    answer(web, client);
+  return NULL;
+}
+
+static void start_server(server *web, const char *path) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  socklen_t size = sizeof address;
+  web->file = read_file(path);
+  web->listener = socket(AF_INET, SOCK_STREAM, 0);
+  assert_int_equal(bind(web->listener, (struct sockaddr *)&address, size), 0);
+  assert_int_equal(getsockname(web->listener, (struct sockaddr *)&address, &size), 0);
+  assert_int_equal(listen(web->listener, SOMAXCONN), 0);
+  snprintf(web->url, sizeof web->url, "http://127.0.0.1:%d/file", ntohs(address.sin_port));
+  assert_int_equal(setenv("no_proxy", "*", 1), 0);
+  assert_int_equal(pthread_create(&web->thread, NULL, serve, web), 0);
+}
+
+static void stop_server(server *web) {
+  shutdown(web->listener, SHUT_RDWR);
+  pthread_join(web->thread, NULL);
+  close(web->listener);
+  tfckpt_buffer_free(&web->file);
+}
+
+static tfckpt_http *last_opened;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
+tfckpt_status __real_tfckpt_http_open(tfckpt_http *http, const char *url, tfckpt_error *err);
+tfckpt_status __wrap_tfckpt_http_open(tfckpt_http *http, const char *url, tfckpt_error *err);
+tfckpt_status __wrap_tfckpt_http_open(tfckpt_http *http, const char *url, tfckpt_error *err) {
+  last_opened = http;
+  return __real_tfckpt_http_open(http, url, err);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
+
+/* No request runs under this lock, so a slow server cannot keep it held. The test holds it instead,
+ * as a thread would whose list of idle connections is moving to a larger block. */
+static void the_child_takes_over_the_lock_of_a_url(void **state) {
+  (void)state;
+  static server web; /* its thread outlasts a failed assertion */
+  tfckpt_source *source;
+  save_numbers("m.safetensors", NULL);
+  start_server(&web, "m.safetensors");
+  assert_ok(tfckpt_open(web.url, NULL, &source, ERR));
+  web.ranges_sent = 0;
+
+  tfckpt_http_lock(last_opened);
+  CURL **idle = last_opened->idle.items;
+  last_opened->idle.items = NULL;
+  pid_t child = fork();
+  if (!child) {
+    alarm(PATIENCE_SECONDS);
+    bool right = reads_right(source);
+    tfckpt_close(source);
+    _exit(!right);
+  }
+  last_opened->idle.items = idle;
+  tfckpt_lock_release(&last_opened->lock);
+
+  int status;
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(status, 0);
+  assert_true(web.ranges_sent > 0);
+  assert_true(reads_right(source));
+  tfckpt_close(source);
+  stop_server(&web);
+}
+
+#endif
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       test_in_folder(the_child_reads_what_the_thread_had_locked),
       test_in_folder(the_child_reads_strings_that_the_thread_had_half_prepared),
+#ifdef TFCKPT_HAVE_REMOTE
+      test_in_folder(the_child_takes_over_the_lock_of_a_url),
+#endif
       test_in_folder(parent_and_child_inflate_into_different_places)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
