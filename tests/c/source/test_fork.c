@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -17,6 +18,16 @@
 #endif
 
 enum { COUNT = 20000, PATIENCE_SECONDS = 20 };
+
+/* The child dies if it hangs or crashes. With cmocka's handler it would go on to the next test. */
+static pid_t fork_child(void) {
+  pid_t child = fork();
+  if (!child) {
+    signal(SIGSEGV, SIG_DFL);
+    alarm(PATIENCE_SECONDS);
+  }
+  return child;
+}
 
 /* Storage of local files, which can hold up a chosen read. */
 typedef struct stalling {
@@ -84,11 +95,8 @@ static bool fork_during_read(const char *path, bool (*check)(tfckpt_source *), i
   sem_wait(&storage.stalled);
   bool stalled = atomic_exchange(&storage.reads_before_stall, -1) < 0;
 
-  pid_t child = fork();
-  if (!child) {
-    alarm(PATIENCE_SECONDS);
-    _exit(!check(storage.source));
-  }
+  pid_t child = fork_child();
+  if (!child) _exit(!check(storage.source));
   int status;
   assert_int_equal(waitpid(child, &status, 0), child);
   sem_post(&storage.resume);
@@ -189,11 +197,8 @@ static void parent_and_child_inflate_into_different_places(void **state) {
 
   int turn[2], status;
   assert_int_equal(pipe(turn), 0);
-  pid_t child = fork();
-  if (!child) {
-    alarm(PATIENCE_SECONDS);
-    _exit(read(turn[0], &(char){0}, 1) != 1 || !reads_backwards_as(source, "c", 3));
-  }
+  pid_t child = fork_child();
+  if (!child) _exit(read(turn[0], &(char){0}, 1) != 1 || !reads_backwards_as(source, "c", 3));
   assert_true(reads_backwards_as(source, "b", 2));
   assert_int_equal(write(turn[1], "", 1), 1);
   assert_int_equal(waitpid(child, &status, 0), child);
@@ -288,9 +293,8 @@ static void the_child_takes_over_the_lock_of_a_url(void **state) {
   tfckpt_http_lock(last_opened);
   CURL **idle = last_opened->idle.items;
   last_opened->idle.items = NULL;
-  pid_t child = fork();
+  pid_t child = fork_child();
   if (!child) {
-    alarm(PATIENCE_SECONDS);
     bool right = reads_right(source);
     tfckpt_close(source);
     _exit(!right);
