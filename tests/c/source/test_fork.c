@@ -95,10 +95,13 @@ static bool fork_during_read(const char *path, bool (*check)(tfckpt_source *), i
   sem_wait(&storage.stalled);
   bool stalled = atomic_exchange(&storage.reads_before_stall, -1) < 0;
 
-  pid_t child = fork_child();
-  if (!child) _exit(!check(storage.source));
-  int status;
-  assert_int_equal(waitpid(child, &status, 0), child);
+  /* A thread that did not stall is ending, and may hold a lock of a sanitizer's allocator. */
+  int status = 0;
+  if (stalled) {
+    pid_t child = fork_child();
+    if (!child) _exit(!check(storage.source));
+    assert_int_equal(waitpid(child, &status, 0), child);
+  }
   sem_post(&storage.resume);
   pthread_join(reader, NULL);
   tfckpt_close(storage.source);
