@@ -153,3 +153,9 @@ def test_floats_to_integers_and_bools(cast):
     for value in (127.5, np.nan):
         with pytest.raises(tfckpt.Error, match="saturate"):
             cast(np.array([value]), "int8")
+
+
+def test_a_pattern_that_fails_on_a_float_casts_nothing_else(tmp_path):
+    tensors = {"a" * 40 + "b": np.float32(1), "step": np.int64(1)}
+    with pytest.raises(tfckpt.InvalidArgumentError, match="match limit"):
+        tfckpt.convert(tensors, tmp_path / "out", cast={"^(a|aa)+$|step|b$": "float64"})

@@ -124,7 +124,11 @@ tfckpt_status tfckpt_editing_no_match(const tfckpt_editing *work, const char *op
 typedef bool (*tfckpt_suits)(const tfckpt_rule *rule, const tfckpt_item *item);
 
 /* Sets `rule` in each item, kept or not, that it suits and whose name in the source it matches.
- * Fails if there is no such `thing`. `suits` may be NULL. */
+ * `suits` may be NULL. */
+tfckpt_status tfckpt_editing_try_match(tfckpt_editing *work, const tfckpt_rule *rule,
+                                       tfckpt_suits suits, bool *any, tfckpt_error *err);
+
+/* The same, but fails if there is no such `thing`. */
 tfckpt_status tfckpt_editing_match(tfckpt_editing *work, const tfckpt_rule *rule,
                                    tfckpt_suits suits, const char *thing, tfckpt_error *err);
 

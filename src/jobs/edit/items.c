@@ -80,20 +80,27 @@ static void note_hidden_weights(const tfckpt_editing *work, const tfckpt_rule *r
                 rule->spelling, missed.count, tfckpt_name_list_text(&missed));
 }
 
-tfckpt_status tfckpt_editing_match(tfckpt_editing *work, const tfckpt_rule *rule,
-                                   tfckpt_suits suits, const char *thing, tfckpt_error *err) {
+tfckpt_status tfckpt_editing_try_match(tfckpt_editing *work, const tfckpt_rule *rule,
+                                       tfckpt_suits suits, bool *any, tfckpt_error *err) {
   tfckpt_pattern *pattern = NULL;
+  *any = false;
   if (rule->pattern) TFCKPT_TRY(tfckpt_pattern_new(tfckpt_text(rule->pattern), &pattern, err));
   tfckpt_status st = TFCKPT_OK;
-  bool any = false;
   for (tfckpt_item *item = work->items; !st && item != work->end; item++) {
     bool found = !suits || suits(rule, item);
     if (found && pattern)
       st = tfckpt_pattern_search(pattern, tfckpt_name_of(item->from), &found, err);
     if (found) item->rule = rule;
-    any |= found;
+    *any |= found;
   }
   if (!st && pattern) note_hidden_weights(work, rule, suits, pattern);
   tfckpt_pattern_free(pattern);
-  return st || any ? st : tfckpt_editing_no_match(work, rule->spelling, thing, err);
+  return st;
+}
+
+tfckpt_status tfckpt_editing_match(tfckpt_editing *work, const tfckpt_rule *rule,
+                                   tfckpt_suits suits, const char *thing, tfckpt_error *err) {
+  bool any;
+  TFCKPT_TRY(tfckpt_editing_try_match(work, rule, suits, &any, err));
+  return any ? TFCKPT_OK : tfckpt_editing_no_match(work, rule->spelling, thing, err);
 }

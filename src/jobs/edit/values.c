@@ -89,22 +89,18 @@ static bool can_cast_float(const tfckpt_rule *rule, const tfckpt_item *item) {
   return is_float(item->tensor->dtype) && can_cast(rule, item);
 }
 
-static bool can_cast_other(const tfckpt_rule *rule, const tfckpt_item *item) {
-  return !is_float(item->tensor->dtype) && can_cast(rule, item);
-}
-
 /* A pattern for a scope also matches its counters and ids, which a float would round. So a cast to
  * a float takes other numbers only if its pattern matches no float. */
 static tfckpt_status match_cast(tfckpt_editing *work, const tfckpt_rule *rule, tfckpt_error *err) {
   if (!tfckpt_can_cast(rule->dtype, rule->dtype))
     return tfckpt_fail(err, TFCKPT_INVALID_ARGUMENT, "%s: nothing can be cast to %s",
                        rule->spelling, tfckpt_dtype_name(rule->dtype));
-  if (!rule->pattern || is_float(rule->dtype)) {
-    tfckpt_status st = tfckpt_editing_match(work, rule, can_cast_float, "float tensor", err);
-    if (st != TFCKPT_INVALID_ARGUMENT || !rule->pattern) return st;
-    return tfckpt_editing_match(work, rule, can_cast_other, "tensor that it can cast", err);
-  }
-  return tfckpt_editing_match(work, rule, can_cast, "tensor that it can cast", err);
+  if (!rule->pattern) return tfckpt_editing_match(work, rule, can_cast_float, "float tensor", err);
+  bool any = false;
+  if (is_float(rule->dtype))
+    TFCKPT_TRY(tfckpt_editing_try_match(work, rule, can_cast_float, &any, err));
+  return any ? TFCKPT_OK
+             : tfckpt_editing_match(work, rule, can_cast, "tensor that it can cast", err);
 }
 
 static bool loses_its_slices(const tfckpt_editing *work, const tfckpt_item *item) {
