@@ -17,8 +17,22 @@ static bool open_objects(const fuzz_input *input, tfckpt_source **out) {
   return succeeds(tfckpt_open_arrays(tensors, input->file_count, out, ERR));
 }
 
+enum { UNEDITED_V1 = 0xf0 }; /* the edits of the object graph take up all of the choice */
+
+/* Merges it with a copy whose objects lie one level deeper. */
+static void merge_with_twin(tfckpt_source *source) {
+  tfckpt_edits *edits;
+  tfckpt_source *both[2] = {source}, *view;
+  REQUIRE(!tfckpt_edits_new(&edits, ERR));
+  REQUIRE(!tfckpt_edits_add(edits, "rename", "^(\\w+/)=$1twin/", ERR));
+  if (succeeds(tfckpt_edit(source, edits, TFCKPT_FORMAT_NPZ, &RUN, &both[1], ERR))) {
+    if (succeeds(tfckpt_union(both, 2, &view, ERR))) exercise(view, UNEDITED_V1);
+    tfckpt_close(both[1]);
+  }
+  tfckpt_edits_free(edits);
+}
+
 void fuzz_object_graph(const fuzz_input *input) {
-  enum { UNEDITED_V1 = 0xf0 }; /* its own edits take up all of the choice */
   static const char *const EDITS[8][2] = {{"drop-optimizer"},
                                           {"use-ema"},
                                           {"clean-names"},
@@ -38,6 +52,7 @@ void fuzz_object_graph(const fuzz_input *input) {
   if (succeeds(tfckpt_edit(source, edits, TFCKPT_FORMAT_TF_V2, &RUN, &view, ERR)))
     exercise(view, UNEDITED_V1);
   tfckpt_edits_free(edits);
+  merge_with_twin(source);
   tfckpt_close(source);
 }
 

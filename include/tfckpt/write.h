@@ -45,7 +45,8 @@ TFCKPT_API tfckpt_status tfckpt_write_memory(tfckpt_source *source,
 /* ---- Merging ---- */
 
 /* A view of all the tensors and slices of several sources. A tensor or an element that two of them
- * hold is an error, as are slices that disagree in shape or dtype. */
+ * hold is an error, as are slices that disagree in shape or dtype. The object graphs of TF2
+ * checkpoints are joined, and take in the TF2 keys of sources that have none. */
 TFCKPT_API tfckpt_status tfckpt_union(tfckpt_source *const *sources, size_t count,
                                       tfckpt_source **out, tfckpt_error *err);
 

@@ -71,7 +71,7 @@ bool tfckpt_object_graph_add_object(tfckpt_object_graph *graph) {
   return TFCKPT_PUSH(&graph->objects, object);
 }
 
-static tfckpt_status check_size(const tfckpt_object_graph *graph, tfckpt_error *err) {
+tfckpt_status tfckpt_object_graph_check_size(const tfckpt_object_graph *graph, tfckpt_error *err) {
   if (graph->objects.count + graph->edges.count + graph->attributes.count + graph->slots.count <=
       TFCKPT_OBJECT_GRAPH_MAX_ITEMS)
     return TFCKPT_OK;
@@ -84,7 +84,7 @@ static tfckpt_status parse_object(tfckpt_object_graph *graph, tfckpt_bytes messa
   uint32_t id = (uint32_t)graph->objects.count;
   if (!tfckpt_object_graph_add_object(graph)) return tfckpt_no_memory(err);
   graph->objects.items[id].message = message;
-  TFCKPT_TRY(check_size(graph, err));
+  TFCKPT_TRY(tfckpt_object_graph_check_size(graph, err));
   tfckpt_wire wire = tfckpt_wire_of(message);
   for (tfckpt_field field; tfckpt_wire_next(&wire, &field);) {
     tfckpt_status st = TFCKPT_OK;
@@ -99,7 +99,7 @@ static tfckpt_status parse_object(tfckpt_object_graph *graph, tfckpt_bytes messa
         break;
       default: break;
     }
-    TFCKPT_TRY(st ? st : check_size(graph, err));
+    TFCKPT_TRY(st ? st : tfckpt_object_graph_check_size(graph, err));
   }
   return check_wire(&wire, err);
 }
@@ -125,6 +125,22 @@ tfckpt_status tfckpt_object_graph_parse(tfckpt_object_graph *graph, tfckpt_bytes
   TFCKPT_TRY(check_wire(&wire, err));
   if (!graph->objects.count) return tfckpt_fail(err, TFCKPT_CORRUPT, "it has no root");
   return resolve_ids(graph, err);
+}
+
+static int compare_slots(const void *a, const void *b) {
+  const tfckpt_object_slot *first = a, *second = b;
+  int order = TFCKPT_COMPARE(first->optimizer, second->optimizer);
+  return order ? order : TFCKPT_COMPARE(first->object, second->object);
+}
+
+void tfckpt_object_graph_group_slots(tfckpt_object_graph *graph) {
+  tfckpt_object_slot *slots = graph->slots.items;
+  tfckpt_sort(slots, graph->slots.count, sizeof *slots, compare_slots);
+  for (uint32_t i = 0; i < graph->slots.count; i++) {
+    tfckpt_object *optimizer = &graph->objects.items[slots[i].optimizer];
+    if (!i || slots[i - 1].optimizer != slots[i].optimizer) optimizer->first_slot = i;
+    optimizer->slot_count = i + 1 - optimizer->first_slot;
+  }
 }
 
 void tfckpt_object_graph_free(tfckpt_object_graph *graph) {

@@ -92,6 +92,12 @@ tfckpt_status tfckpt_object_graph_write(const tfckpt_object_graph *graph, tfckpt
 /* Appends an object with nothing in it. */
 bool tfckpt_object_graph_add_object(tfckpt_object_graph *graph);
 
+/* Refuses more than TFCKPT_OBJECT_GRAPH_MAX_ITEMS. */
+tfckpt_status tfckpt_object_graph_check_size(const tfckpt_object_graph *graph, tfckpt_error *err);
+
+/* Makes a graph to which slots were appended ready to write. */
+void tfckpt_object_graph_group_slots(tfckpt_object_graph *graph);
+
 /* The attribute that a tensor is stored for, or TFCKPT_NONE. A tensor's name may go on past the
  * key, as with the "-keys" and "-values" of a table. */
 uint32_t tfckpt_object_graph_attribute(const tfckpt_object_graph *graph, tfckpt_bytes tensor);
@@ -131,9 +137,11 @@ tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, tfckpt_object
 /* Whether an attribute's key goes through an optimizer. */
 bool tfckpt_object_graph_under_optimizer(const tfckpt_object_graph *graph, tfckpt_bytes key);
 
-/* Appends the path of an object that has a `route`. */
+/* Appends the path of an object that has a `route`. `detours`, which may be NULL, gives for some
+ * objects 1 + an edge to come by instead, back to the first object that has none. */
 tfckpt_status tfckpt_object_graph_path(const tfckpt_object_graph *graph, uint32_t object,
-                                       tfckpt_buffer *out, tfckpt_error *err);
+                                       const uint32_t *detours, tfckpt_buffer *out,
+                                       tfckpt_error *err);
 
 /* ---- Optimizers (object_graph_optimizers.c) ---- */
 

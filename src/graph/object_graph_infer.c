@@ -77,17 +77,3 @@ tfckpt_status tfckpt_object_graph_infer(tfckpt_object_graph *graph, tfckpt_bytes
   owner->attribute_count++;
   return TFCKPT_OK;
 }
-
-static int compare_slots(const void *a, const void *b) {
-  const tfckpt_object_slot *first = a, *second = b;
-  int order = TFCKPT_COMPARE(first->optimizer, second->optimizer);
-  return order ? order : TFCKPT_COMPARE(first->object, second->object);
-}
-
-void tfckpt_object_graph_infer_end(tfckpt_object_graph *graph) {
-  tfckpt_sort(graph->slots.items, graph->slots.count, sizeof(tfckpt_object_slot), compare_slots);
-  for (uint32_t i = 0; i < graph->slots.count; i++) {
-    tfckpt_object *optimizer = &graph->objects.items[graph->slots.items[i].optimizer];
-    if (!optimizer->slot_count++) optimizer->first_slot = i;
-  }
-}

@@ -9,7 +9,4 @@
 tfckpt_status tfckpt_object_graph_infer(tfckpt_object_graph *graph, tfckpt_bytes key,
                                         tfckpt_error *err);
 
-/* After the last key, makes the graph ready to write. */
-void tfckpt_object_graph_infer_end(tfckpt_object_graph *graph);
-
 #endif

@@ -143,6 +143,10 @@ static tfckpt_status relink(moving *job, tfckpt_error *err) {
     return tfckpt_fail(
         err, TFCKPT_INVALID_ARGUMENT,
         "--move keeps the data files as they are, so the target is tf-v2 with their shards");
+  if (job->merged->inputs.items[0] != job->inputs[0])
+    return tfckpt_fail(
+        err, TFCKPT_INVALID_ARGUMENT,
+        "these need one new object graph, which --move cannot write; merge without it");
   TFCKPT_TRY(tfckpt_target_admit(&job->target, job->merged, err));
   TFCKPT_TRY(plan(job, err));
   TFCKPT_TRY(tfckpt_target_claim(&job->target, job->merged, err));

@@ -1,6 +1,6 @@
 #include "jobs/salvage.h"
 
-#include "graph/object_graph_infer.h"
+#include "jobs/graph_tensor.h"
 #include "source/view.h"
 #include "tfckpt/read.h"
 #include "views/keyed.h"
@@ -283,36 +283,13 @@ static bool lacks_graph(const rescue *job) {
   return job->own.source->damage.count || tfckpt_lookup(job->own.source, name);
 }
 
-static tfckpt_status add_graph(const rescue *job, const tfckpt_object_graph *graph,
-                               tfckpt_error *err) {
-  tfckpt_buffer bytes = {0};
-  tfckpt_status st = tfckpt_object_graph_write(graph, &bytes, err);
-  tfckpt_bytes value = {tfckpt_arena_string(&job->view->arena, tfckpt_buffer_bytes(&bytes)),
-                        bytes.size};
-  tfckpt_buffer_free(&bytes);
-  if (st) return st;
-  tfckpt_input input = {.name = TFCKPT_OBJECT_GRAPH_KEY,
-                        .dtype = TFCKPT_STRING,
-                        .data = tfckpt_arena_copy(&job->view->arena, &value, 1, sizeof value)};
-  if (!value.data || !input.data) return tfckpt_no_memory(err);
-  tfckpt_note(
-      job->run,
-      "rebuilt the object graph from the keys; it restores into the objects that they name");
-  return tfckpt_view_add_array(job->view, &input, NULL, err);
-}
-
 static tfckpt_status rebuild_graph(const rescue *job, tfckpt_error *err) {
-  const tfckpt_source *source = job->own.source;
   tfckpt_object_graph graph = {0};
-  tfckpt_status st = TFCKPT_OK;
-  for (size_t i = 0; !st && i < source->entries.count; i++) {
-    const tfckpt_tensor *tensor = tfckpt_tensor_at(source, i);
-    tfckpt_keyed table = tfckpt_keyed_of(source, tensor);
-    if (tensor != table.keys)
-      st = tfckpt_object_graph_infer(&graph, table.keys ? table.name : tfckpt_name_of(tensor), err);
-  }
-  tfckpt_object_graph_infer_end(&graph);
-  if (!st && graph.attributes.count) st = add_graph(job, &graph, err);
+  tfckpt_status st = tfckpt_graph_from_keys(job->own.source, NULL, &graph, err);
+  if (!st && graph.attributes.count && !(st = tfckpt_graph_tensor_add(job->view, &graph, err)))
+    tfckpt_note(
+        job->run,
+        "rebuilt the object graph from the keys; it restores into the objects that they name");
   tfckpt_object_graph_free(&graph);
   return st;
 }

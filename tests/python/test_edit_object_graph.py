@@ -135,7 +135,7 @@ def test_clean_names_are_the_models_own(trained, tmp_path):
 def test_patterns_that_lose_keras_weights_say_so(trained, tmp_path):
     path = trained("keras3").path
     assert "6 of the model's own" in convert(path, tmp_path / "a", "--exclude", "optimizer").stderr
-    assert "misses 2" in convert(path, tmp_path / "b", "--include", "kernel|moving").stderr
+    assert "misses 2" in convert(path, tmp_path / "b", "--exclude", "kernel|moving").stderr
     assert "misses 2" in refusal(path, tmp_path / "c", "--drop-optimizer", "--transpose", "kernel")
 
 
@@ -376,3 +376,136 @@ def test_published_graphs_can_be_renamed_and_back(tf, tmp_path):
         assert names(tf, tmp_path / "b") == set(tfckpt.open(sample))
         checked += 1
     assert checked
+
+
+# ---- Shared weights ----
+
+
+def test_include_keeps_what_a_scope_shares(tf, tmp_path):
+    def objects(*values):
+        tied, x, y = map(tf.Variable, values)
+        node = tf.train.Checkpoint
+        return node(encoder=node(emb=tied, x=x), decoder=node(emb=tied, y=y))
+
+    path = objects(1.0, 2.0, 3.0).write(str(tmp_path / "tied"))
+    assert "decoder/emb" + VALUE in names(tf, path)
+    assert "1 shared weight" in convert(path, tmp_path / "out", "--include", "^encoder/").stderr
+    restored = objects(0.0, 0.0, 0.0)
+    tf.train.Checkpoint(encoder=restored.encoder).read(str(tmp_path / "out")).assert_consumed()
+    assert (restored.encoder.emb, restored.encoder.x, restored.decoder.y) == (1, 2, 0)
+
+    convert(path, tmp_path / "out", "--include", "^encoder/(?!emb)")
+    assert names(tf, tmp_path / "out") == {GRAPH, "encoder/x" + VALUE}
+    assert "1 weight shared" in convert(path, tmp_path / "out", "--exclude", "^decoder/").stderr
+    assert "shared" not in convert(path, tmp_path / "out", "--exclude", "/y/").stderr
+
+
+def export_model(path, target):
+    notes = convert(path, target, "--clean-names", "--include", "^model/").stderr
+    return safetensors.numpy.load_file(target), notes
+
+
+@pytest.mark.parametrize("has_own", [True, False])
+def test_an_export_has_the_weights_of_a_shared_submodel(tf, tmp_path, has_own):
+    keras = __import__("tf_keras")
+    encoder = sequential(keras)
+    model = keras.Sequential([encoder, keras.layers.Dense(2) if has_own else keras.layers.ReLU()])
+    model(X)
+    objects = tf.train.Checkpoint(model=model, encoder=encoder, first=encoder.layers[0])
+    arrays, _ = export_model(objects.write(str(tmp_path / "in")), tmp_path / "out.safetensors")
+    assert len(arrays) == len(model.weights)
+
+
+def test_a_second_list_of_the_layers_does_not_defeat_a_pattern(tf, tmp_path):
+    model = sequential(__import__("tf_keras"))
+    tf.saved_model.save(model, str(tmp_path / "saved"))
+    everything = set(tfckpt.open(tmp_path / "saved"))
+    head = {name for name in everything if name.startswith("layer_with_weights-2/")}
+    for edit in ("--include", "^(?!layer_with_weights-2/)"), ("--exclude", "weights-2/"):
+        assert "shared" not in convert(tmp_path / "saved", tmp_path / "out", *edit).stderr
+        assert head and names(tf, tmp_path / "out") == everything - head
+
+
+def with_optimizer(tf, model, path):
+    model(X)
+    optimizer = __import__("keras").optimizers.Adam()
+    optimizer.build(model.trainable_variables)
+    return tf.train.Checkpoint(model=model, optimizer=optimizer).write(str(path))
+
+
+def test_an_export_has_the_weights_that_are_keyed_under_the_optimizer(tf, tmp_path):
+    model = sequential(__import__("keras"))
+    path = with_optimizer(tf, model, tmp_path / "in")
+    arrays, notes = export_model(path, tmp_path / "out.safetensors")
+    assert len(arrays) == len(model.weights) and "note" not in notes
+
+
+def test_weights_that_no_path_of_the_model_leads_to_are_named(tf, tmp_path):
+    keras = __import__("keras")
+
+    class Listed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.blocks = keras.layers.BatchNormalization(), [keras.layers.Dense(2)]
+
+        def call(self, x):
+            return self.blocks[0](self.norm(x))
+
+    path = with_optimizer(tf, Listed(), tmp_path / "in")
+    assert "a program that has it" in convert(path, tmp_path / "less", "--drop-optimizer").stderr
+    for source in path, tmp_path / "less":
+        arrays, notes = export_model(source, tmp_path / "out.safetensors")
+        assert len(arrays) == 4 and "leaves out 2 trained weights" in notes
+
+
+# ---- Merging ----
+
+
+def two_halves(tf, encoder=0.0, head=0.0):
+    """Checkpoints of one model's halves, and of all of it. An optimizer has slots in both."""
+    node = tf.train.Checkpoint
+    parts = {"encoder": tf.Variable([encoder]), "head": tf.Variable([head])}
+    optimizer = tf.compat.v1.train.MomentumOptimizer(0.0, 0.9)
+    optimizer.apply_gradients([(tf.identity(v) * 10, v) for v in parts.values()])
+    halves = [node(model=node(**{name: v}), optimizer=optimizer) for name, v in parts.items()]
+    return halves, node(model=node(**parts), optimizer=optimizer)
+
+
+@pytest.mark.parametrize("second", ["checkpoint", "keys alone"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_merged_checkpoints_restore_by_one_graph(tf, tmp_path, second, order):
+    halves, _ = two_halves(tf, 1.0, 2.0)
+    paths = [half.save(str(tmp_path / f"half{i}")) for i, half in enumerate(halves)]
+    if second == "keys alone":
+        convert(paths[1], tmp_path / "head.npz", "--exclude", GRAPH)
+        paths[1] = tmp_path / "head.npz"
+    else:
+        moving = cli("merge", *paths, "-o", tmp_path / "all", "--move", status=2)
+        assert "new object graph" in moving.stderr
+    cli("merge", *paths[::order], "-o", tmp_path / "all")
+    _, whole = two_halves(tf)
+    whole.restore(str(tmp_path / "all")).assert_consumed()
+    variables = whole.model.encoder, whole.model.head
+    assert [float(v[0]) for v in variables] == [1, 2] and whole.save_counter == 1
+    assert [float(whole.optimizer.get_slot(v, "momentum")[0]) for v in variables] == [10, 20]
+
+
+def test_a_merge_keeps_an_alias_that_only_one_input_has(tf, tmp_path):
+    node = tf.train.Checkpoint
+    inner = node(b=tf.Variable(2.0))
+    node(model=node(a=tf.Variable(1.0))).write(str(tmp_path / "a"))
+    node(alias=inner, model=inner).write(str(tmp_path / "b"))
+    tfckpt.merge([tmp_path / "a", tmp_path / "b"], tmp_path / "all")
+    model = node(a=tf.Variable(0.0), b=tf.Variable(0.0))
+    node(model=model).read(str(tmp_path / "all")).assert_consumed()
+    assert (model.a, model.b) == (1, 2)
+
+
+def test_graphs_that_contradict_each_other_are_not_merged(tf, tmp_path):
+    node, tied = tf.train.Checkpoint, tf.Variable(1.0)
+    node(a=tied, b=tied).write(str(tmp_path / "tied"))
+    node(b=tf.Variable(2.0)).write(str(tmp_path / "apart"))
+    with pytest.raises(tfckpt.UnsupportedError, match="values of one object"):
+        tfckpt.merge([tmp_path / "tied", tmp_path / "apart"], tmp_path / "all")
+    with pytest.raises(tfckpt.InvalidArgumentError, match="appears twice"):
+        tfckpt.merge([tmp_path / "apart", tmp_path / "apart"], tmp_path / "all")

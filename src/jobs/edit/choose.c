@@ -20,6 +20,26 @@ static tfckpt_status apply_selection(tfckpt_editing *work, const tfckpt_rule *ru
   return TFCKPT_OK;
 }
 
+/* Keras 3 saves no path to the layers that a model keeps in a list, so no pattern for the model
+ * can find them. The name also tells them once the rest of the optimizer is gone. */
+static void note_stranded_weights(const tfckpt_editing *work) {
+  const tfckpt_object_graph *graph = &work->lineage.graph;
+  tfckpt_name_list names = {0};
+  TFCKPT_EACH_ITEM(item, work) {
+    if (!item->dropped || item->tie->attribute == TFCKPT_NONE) continue;
+    uint32_t object = graph->attributes.items[item->tie->attribute].object;
+    if (item->under_optimizer
+            ? graph->objects.items[object].route == TFCKPT_NONE
+            : strstr(item->name.data, "optimizer/" TFCKPT_KERAS_WEIGHTS "/") != NULL)
+      tfckpt_name_list_add(&names, item->name);
+  }
+  if (names.count)
+    tfckpt_note(work->run,
+                "--include leaves out %zu trained weight%s that only the optimizer leads to: %s; "
+                "to keep them, also --include " TFCKPT_KERAS_WEIGHTS,
+                names.count, tfckpt_plural(names.count), tfckpt_name_list_text(&names));
+}
+
 /* The object graph describes whatever is kept, so it goes only if it is excluded. */
 static tfckpt_status select_items(tfckpt_editing *work, tfckpt_error *err) {
   if (tfckpt_editing_has(work, TFCKPT_EDIT_INCLUDE)) {
@@ -29,11 +49,13 @@ static tfckpt_status select_items(tfckpt_editing *work, tfckpt_error *err) {
     TFCKPT_EACH_RULE(rule, work) {
       if (rule->verb == TFCKPT_EDIT_INCLUDE) TFCKPT_TRY(apply_selection(work, rule, err));
     }
+    note_stranded_weights(work);
   }
+  if (!tfckpt_editing_has(work, TFCKPT_EDIT_EXCLUDE)) return TFCKPT_OK;
   TFCKPT_EACH_RULE(rule, work) {
     if (rule->verb == TFCKPT_EDIT_EXCLUDE) TFCKPT_TRY(apply_selection(work, rule, err));
   }
-  return TFCKPT_OK;
+  return tfckpt_editing_note_excluded_shared(work, err);
 }
 
 static bool needs_graph(const tfckpt_editing *work) {

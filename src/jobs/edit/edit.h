@@ -137,6 +137,15 @@ tfckpt_status tfckpt_editing_match(tfckpt_editing *work, const tfckpt_rule *rule
 tfckpt_status tfckpt_item_model_key(const tfckpt_editing *work, const tfckpt_item *item,
                                     tfckpt_buffer *out, tfckpt_error *err);
 
+/* ---- shared.c ---- */
+
+/* Also sets `rule` in each weight that a matching scope reaches by a path that matches. */
+tfckpt_status tfckpt_editing_match_shared(tfckpt_editing *work, const tfckpt_rule *rule,
+                                          tfckpt_pattern *pattern, bool *any, tfckpt_error *err);
+
+/* Names the excluded weights that the objects of kept ones also lead to. */
+tfckpt_status tfckpt_editing_note_excluded_shared(const tfckpt_editing *work, tfckpt_error *err);
+
 /* ---- The steps ---- */
 
 tfckpt_status tfckpt_editing_choose(tfckpt_editing *work, tfckpt_error *err);

@@ -31,7 +31,9 @@ static tfckpt_status move_weights(tfckpt_editing *work, tfckpt_buffer *text, tfc
     item->moved = item->name;
   }
   if (stranded.count)
-    tfckpt_note(work->run, "keeping under the optimizer the weights that only it leads to: %s",
+    tfckpt_note(work->run,
+                "keeping under the optimizer the weights that only it leads to, which TensorFlow "
+                "restores only into a program that has it: %s",
                 tfckpt_name_list_text(&stranded));
   return TFCKPT_OK;
 }

@@ -143,7 +143,7 @@ static void save_objects(const char *path, columns c) {
   tfckpt_buffer buffer = {0};
   for (size_t i = 1; i < TFCKPT_COUNT(inputs); i++)
     assert_ok(tfckpt_object_graph_infer(&graph, tfckpt_text(inputs[i].name), ERR));
-  tfckpt_object_graph_infer_end(&graph);
+  tfckpt_object_graph_group_slots(&graph);
   assert_ok(tfckpt_object_graph_write(&graph, &buffer, ERR));
   encoded = tfckpt_buffer_bytes(&buffer);
   SAVE(path, inputs, 0);

@@ -187,15 +187,30 @@ static tfckpt_status average(const workload *work, attempt *now) {
   return st;
 }
 
-JOB_ON_SOURCE(merge) {
-  tfckpt_source *both[] = {source, NULL}, *all = NULL;
+/* Closes `other`. */
+static tfckpt_status merge_with(const workload *work, attempt *now, tfckpt_source *source,
+                                tfckpt_source *other) {
+  tfckpt_source *both[] = {source, other}, *all = NULL;
   tfckpt_write_options options = write_options(work, now);
-  TFCKPT_TRY(tfckpt_open("in/objects", NULL, &both[1], &now->err));
   tfckpt_status st = tfckpt_union(both, 2, &all, &now->err);
   if (!st) st = tfckpt_write(all, work->to, &options, &now->err);
   tfckpt_close(all);
-  tfckpt_close(both[1]);
+  tfckpt_close(other);
   return st;
+}
+
+JOB_ON_SOURCE(merge) {
+  tfckpt_source *objects;
+  TFCKPT_TRY(tfckpt_open("in/objects", NULL, &objects, &now->err));
+  return merge_with(work, now, source, objects);
+}
+
+JOB_ON_SOURCE(merge_keys) {
+  tfckpt_input input = {
+      .name = "net/head/.ATTRIBUTES/VARIABLE_VALUE", .dtype = TFCKPT_INT32, .data = &(int32_t){1}};
+  tfckpt_source *head;
+  TFCKPT_TRY(tfckpt_open_arrays(&input, 1, &head, &now->err));
+  return merge_with(work, now, source, head);
 }
 
 static tfckpt_status join_parts(const workload *work, attempt *now) {
@@ -324,6 +339,8 @@ const workload workloads[] = {
     {"cast by a pattern", convert, "in/v2", "out/new", .edits = LIST("cast", "^(w|counts)$=f64")},
     {"edit objects", convert, "in/objects", "out/new",
      .edits = LIST("drop-optimizer", NULL, "rename", "^net/=model/net/")},
+    {"select objects", convert, "in/objects", "out/new",
+     .edits = LIST("include", "^net/", "exclude", "bias")},
     {"clean names", convert, "in/objects", "out/new.npz",
      .edits = LIST("clean-names", NULL, "exclude", "bias")},
     {"skip damage", convert, "in/bad-data", "out/new", .edits = LIST("skip-damaged", NULL)},
@@ -331,6 +348,7 @@ const workload workloads[] = {
     {"write a part", convert, "in/v2", "out/new",
      .write.part = &(const tfckpt_part){.index = 1, .count = 2}},
     {"join parts", join_parts, "in/v2", "out/new", .prepare = write_parts},
+    {"merge into an object graph", merge_keys, .from = "in/objects", .to = "out/new"},
     {"merge", merge, .from = "in/v2", .to = "out/new"},
     {"stats", stats, .from = "in/v2", .to = "out/stats.html"},
     {"diff", diff, .from = "in/servers"},
