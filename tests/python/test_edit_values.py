@@ -273,6 +273,20 @@ def test_moving_averages(edit):
     assert "cannot tell" in edit({"v/ExponentialMovingAverage": average}, "--use-ema", status=2)[1]
 
 
+def test_averages_of_a_keras_2_optimizer_that_scales_the_loss(tf, tmp_path):
+    keras = __import__("tf_keras")
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, use_bias=False)])
+    inner = keras.optimizers.RMSprop(0.1, use_ema=True, ema_momentum=0.5)
+    model.compile(keras.mixed_precision.LossScaleOptimizer(inner), "mse")
+    model.train_on_batch(floats(4, 3), floats(4, 2))
+    source = tf.train.Checkpoint(model=model).write(str(tmp_path / "in"))
+    inner.finalize_variable_values(model.trainable_variables)
+    tfckpt.convert(source, tmp_path / "out", use_ema=True)
+    key = "model/layer_with_weights-0/kernel/.ATTRIBUTES/VARIABLE_VALUE"
+    assert not np.array_equal(read(source)[key], model.weights[0])
+    np.testing.assert_array_equal(read(tmp_path / "out")[key], model.weights[0])
+
+
 # ---- Casts ----
 
 

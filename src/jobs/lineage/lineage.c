@@ -52,8 +52,17 @@ static bool index_full_names(const tfckpt_lineage *lineage, tfckpt_map *weights)
   return true;
 }
 
-/* Keras 3 lists weights and averages in one order. Keras 2 lists no weights, but calls an average
- * "OPTIMIZER/average/VARIABLE". */
+/* Keras 2 calls an average "OPTIMIZER/average/VARIABLE", or "average/VARIABLE" if a wrapper built
+ * the optimizer. */
+static bool take_average_scope(tfckpt_bytes *name) {
+  tfckpt_bytes optimizer;
+  if (!tfckpt_starts_with(*name, "average/"))
+    return tfckpt_key_split(*name, "/average/", &optimizer, name);
+  tfckpt_path_take(name);
+  return true;
+}
+
+/* Keras 3 lists weights and averages in one order. Keras 2 lists no weights, so names must do. */
 static void tie_keras_average(tfckpt_lineage *lineage, const tfckpt_object_edge *edge,
                               uint32_t trained, const tfckpt_map *weights) {
   const tfckpt_object_graph *graph = &lineage->graph;
@@ -62,12 +71,11 @@ static void tie_keras_average(tfckpt_lineage *lineage, const tfckpt_object_edge 
   tfckpt_tie *tie = &lineage->ties[tfckpt_index_of(lineage->source, average)];
   if (tie->purpose != TFCKPT_OPTIMIZER_STATE || tie->attribute == TFCKPT_NONE) return;
   tie->average = true;
-  tfckpt_bytes optimizer, name;
+  tfckpt_bytes name = graph->attributes.items[tie->attribute].full_name;
   if (trained != TFCKPT_NONE) {
     uint32_t twin = tfckpt_object_graph_find(graph, trained, edge->name);
     if (twin != TFCKPT_NONE) tie->variable = value_of(lineage, graph->edges.items[twin].to);
-  } else if (tfckpt_key_split(graph->attributes.items[tie->attribute].full_name, "/average/",
-                              &optimizer, &name)) {
+  } else if (take_average_scope(&name)) {
     const size_t *index = tfckpt_map_find(weights, name);
     if (index) tie->variable = tfckpt_tensor_at(lineage->source, *index);
   }
