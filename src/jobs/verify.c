@@ -1,5 +1,6 @@
 /* Reading everything, to list all that is wrong. */
 #include "formats/tf_v2/tf_v2.h"
+#include "jobs/lineage/pieces.h"
 #include "jobs/share.h"
 
 typedef struct verification {
@@ -54,12 +55,15 @@ static tfckpt_status check_catalogue(checking *job, tfckpt_error *err) {
   tfckpt_source *source = job->source;
   bool reports = job->part->index == 0;
   tfckpt_hits hits = {0};
-  tfckpt_status st = TFCKPT_OK;
+  tfckpt_pieces pieces;
+  tfckpt_status st = tfckpt_pieces_join(&pieces, source, err);
   for (size_t i = 0; !st && reports && i < source->damage.count; i++)
     st = record(job->result, (tfckpt_damage){.code = TFCKPT_CORRUPT},
                 tfckpt_text(source->damage.items[i]), err);
   for (size_t i = 0; !st && i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = &source->entries.items[i].tensor;
+    const tfckpt_tensor *whole = tfckpt_pieces_whole(&pieces, i);
+    if (whole && whole->complete) continue; /* the other pieces fill its holes */
     tfckpt_error cause;
     if (!tfckpt_source_cover(source, tensor, NULL, &hits, &cause)) continue;
     job->tangled[i] = cause.code != TFCKPT_INCOMPLETE;
@@ -69,6 +73,7 @@ static tfckpt_status check_catalogue(checking *job, tfckpt_error *err) {
       st = record_failure(job, tensor, NULL, &cause, err);
   }
   free(hits.items);
+  tfckpt_close(pieces.joined);
   return st;
 }
 

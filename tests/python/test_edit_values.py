@@ -237,6 +237,104 @@ def test_slots_of_parts_go_under_the_keys_that_tensorflow_garbles(tmp_path):
     assert set(read(tmp_path / "out")) == {"net/emb"}
 
 
+def scoped_training(scope="train", parts=2, shape=(24, 4), axis=0, name="Adam"):
+    """In a variable scope, TensorFlow garbles the key of each part's slot: "net/emb/art_0/Adam"."""
+
+    def build(v1):
+        with v1.variable_scope("net"):
+            emb = embedding(parts, axis, shape=shape)(v1)
+        with v1.variable_scope(scope):
+            loss = v1.reduce_sum(v1.concat(emb, axis) ** 2)
+            step = v1.train.AdamOptimizer(0.1, name=name).minimize(loss)
+            ema = v1.train.ExponentialMovingAverage(0.5)
+            with v1.control_dependencies([step]):
+                v1.add_to_collection("step", ema.apply(emb))
+        return {
+            "net/emb": v1.concat(emb, axis),
+            "average": v1.concat([ema.average(part) for part in emb], axis),
+        }
+
+    return build
+
+
+def train_and_save(build, path, meta=False):
+    def action(session, saver, built):
+        session.run(session.graph.get_collection("step"))
+        saver.save(session, str(path), write_meta_graph=meta)
+        return session.run(built)
+
+    return saver_program(build, action)
+
+
+@pytest.mark.parametrize(
+    ("scope", "parts"),
+    [
+        ("train", 2),
+        ("train", 1),
+        ("train", 12),
+        ("t", 12),
+        ("tower_0", 2),
+        ("optimizer", 12),
+        ("a/scope/longer/than/the/variable", 3),
+    ],
+)
+def test_slots_under_garbled_keys_belong_to_their_variable(tmp_path, scope, parts):
+    source, target = tmp_path / "in", tmp_path / "out.safetensors"
+    values = train_and_save(scoped_training(scope, parts), source)
+    assert tfckpt.verify(source).ok
+    said = cli("convert", source, "-o", tmp_path / "bare", "--drop-optimizer").stderr
+    assert "moving averages of 1 variable;" in said
+    assert "look like" not in said
+    assert not [name for name in tfckpt.open(tmp_path / "bare") if "Adam" in name]
+    tfckpt.convert(source, target, use_ema=True, drop_optimizer=True)
+    assert_same(safetensors.numpy.load_file(target), {"net/emb": values["average"]})
+    tfckpt.convert(source, tmp_path / "wide", resize="^net/emb$=1:6")
+    restored = saver_restores(scoped_training(scope, parts, (24, 6)), tmp_path / "wide")
+    assert_same(restored, {name: resized(value, 1, 6) for name, value in values.items()})
+
+
+def test_slots_under_garbled_keys_follow_or_refuse(tmp_path):
+    source = tmp_path / "in"
+    values = train_and_save(scoped_training(), source)
+    tfckpt.convert(source, tmp_path / "turned", transpose="^net/emb$")
+    restored = saver_restores(scoped_training(shape=(4, 24), axis=1), tmp_path / "turned")
+    assert_same(restored, {name: value.T for name, value in values.items()})
+    grow = ["convert", source, "-o", tmp_path / "grown", "--resize", "^net/emb$=0:30"]
+    assert "--drop-optimizer" in cli(*grow, status=2).stderr
+    assert "--use-ema" in cli(*grow, "--drop-optimizer", status=2).stderr
+    cli(*grow, "--drop-optimizer", "--use-ema")
+    assert_same(read(tmp_path / "grown"), {"net/emb": resized(values["average"], 0, 30)})
+
+
+@pytest.mark.parametrize("meta", [False, True])
+def test_garbled_keys_of_a_named_optimizer(tmp_path, meta):
+    train_and_save(scoped_training(name="Mine"), tmp_path / "in", meta)
+    assert tfckpt.verify(tmp_path / "in").ok
+    said = cli("convert", tmp_path / "in", "-o", tmp_path / "out", "--drop-optimizer").stderr
+    assert ("--exclude them: 'net/emb/art_0/Mine'" in said) != meta
+    assert ("net/emb/art_0/Mine" in tfckpt.open(tmp_path / "out")) != meta
+
+
+def test_a_part_that_is_missing_under_garbled_keys_is_damage(tmp_path):
+    train_and_save(scoped_training(parts=3), tmp_path / "in")
+    tfckpt.convert(tmp_path / "in", tmp_path / "cut", exclude="art_1/(Adam$|Exp)")
+    assert {damage.name for damage in tfckpt.verify(tmp_path / "cut").damage} == {
+        f"net/emb/art_{part}/{slot}"
+        for part in (0, 2)
+        for slot in ("Adam", "ExponentialMovingAverage")
+    }
+    with pytest.raises(tfckpt.Error, match="average of 'net/emb' leave holes"):
+        tfckpt.convert(tmp_path / "cut", tmp_path / "out", use_ema=True)
+
+
+def test_garbled_keys_that_hold_the_same_part_are_damage(tmp_path):
+    with tfckpt.Writer(tmp_path / "in") as writer:
+        writer.add_slice("w", (4,), "0,4", floats(4))
+        for key in ("w/art_0/Adam", "w/art_1/Adam"):
+            writer.add_slice(key, (4,), "0,2", floats(2))
+    assert len(tfckpt.verify(tmp_path / "in").damage) == 2
+
+
 @pytest.mark.parametrize("meta", [None, b"no graph"])
 def test_what_may_be_a_slot_stays_and_is_named(edit, tmp_path, meta):
     if meta:

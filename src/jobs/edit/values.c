@@ -75,6 +75,29 @@ static tfckpt_status resolve_axis(const tfckpt_rule *rule, const tfckpt_tensor *
   return TFCKPT_OK;
 }
 
+/* ---- Averages in pieces ---- */
+
+/* Where --use-ema chose the first piece of an average, takes all of them. */
+static tfckpt_status join_averages(tfckpt_editing *work, tfckpt_error *err) {
+  tfckpt_source *joined = work->lineage.pieces.joined;
+  if (!joined) return TFCKPT_OK;
+  TFCKPT_EACH_ITEM(item, work) {
+    if (!item->dropped && item->tie->whole && tfckpt_tie_in_average(item->tie))
+      item->dropped = "takes its variable's place";
+    if (item->dropped || item->tensor == item->from) continue;
+    const tfckpt_tensor *whole =
+        work->items[tfckpt_index_of(work->source, item->tensor)].tie->whole;
+    if (!whole) continue;
+    if (!whole->complete)
+      return tfckpt_fail(err, TFCKPT_INCOMPLETE,
+                         "--use-ema: the parts of the average of '%s' leave holes or overlap",
+                         item->from->name);
+    item->source = joined;
+    item->tensor = whole;
+  }
+  return tfckpt_view_add_input(work->view, joined, err);
+}
+
 /* ---- Casts ---- */
 
 static bool is_float(tfckpt_dtype dtype) {
@@ -170,6 +193,19 @@ static tfckpt_status check_table_survives(const tfckpt_editing *work, const tfck
                      "table first, or --exclude the other half");
 }
 
+/* A resize moves the bounds between parts, and TensorFlow looks for each in its own piece only. */
+static tfckpt_status check_piece_survives(const tfckpt_item *item, size_t axis, tfckpt_error *err) {
+  if (!item->tie->whole || !item->tensor->slice_count) return TFCKPT_OK;
+  int64_t length = item->tensor->slices[0].extents[axis].length;
+  if (length == TFCKPT_WHOLE || length == item->tensor->shape[axis]) return TFCKPT_OK;
+  return tfckpt_fail(err, TFCKPT_UNSUPPORTED,
+                     "TensorFlow keeps each part of this slot under a key of its own, so the axis "
+                     "that is partitioned cannot be resized; %s",
+                     item->tie->purpose == TFCKPT_OPTIMIZER_STATE ? "add --drop-optimizer"
+                     : tfckpt_tie_in_average(item->tie) ? "add --use-ema, or --exclude the averages"
+                                                        : "--exclude it");
+}
+
 static tfckpt_status derive_reshaped(tfckpt_editing *work, tfckpt_item *item, tfckpt_source *layer,
                                      tfckpt_entry *entry, const char **step, tfckpt_error *err) {
   const tfckpt_rule *rule = item->rule;
@@ -180,6 +216,7 @@ static tfckpt_status derive_reshaped(tfckpt_editing *work, tfckpt_item *item, tf
   if (rule->verb == TFCKPT_EDIT_TRANSPOSE) return transpose(rule, layer, entry, err);
   size_t axis;
   TFCKPT_TRY(resolve_axis(rule, &entry->tensor, &axis, err));
+  TFCKPT_TRY(check_piece_survives(item, axis, err));
   return tfckpt_view_resize(layer, entry, axis, rule->size, err);
 }
 
@@ -268,6 +305,7 @@ tfckpt_status tfckpt_editing_derive_values(tfckpt_editing *work, tfckpt_error *e
   TFCKPT_EACH_ITEM(item, work) {
     item->rule = NULL;
   }
+  if (tfckpt_editing_has(work, TFCKPT_EDIT_USE_EMA)) TFCKPT_TRY(join_averages(work, err));
   if (casts) TFCKPT_TRY(cast(work, err));
   TFCKPT_EACH_RULE(rule, work) {
     if (rule->verb == TFCKPT_EDIT_TRANSPOSE || rule->verb == TFCKPT_EDIT_RESIZE)

@@ -107,6 +107,7 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
   *lineage = (tfckpt_lineage){.source = source};
   if (!(lineage->ties = calloc(source->entries.count + 1, sizeof *lineage->ties)))
     return tfckpt_no_memory(err);
+  TFCKPT_TRY(tfckpt_pieces_join(&lineage->pieces, source, err));
   const tfckpt_tensor *graph = tfckpt_lookup(source, tfckpt_text(TFCKPT_OBJECT_GRAPH_KEY));
   if (graph && graph->dtype == TFCKPT_STRING && !graph->rank) {
     lineage->graph_tensor = graph;
@@ -117,6 +118,7 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
     const tfckpt_tensor *tensor = tfckpt_tensor_at(source, i);
     tfckpt_tie *tie = &lineage->ties[i];
     tie->attribute = TFCKPT_NONE;
+    tie->whole = tfckpt_pieces_whole(&lineage->pieces, i);
     if (tensor == lineage->graph_tensor) {
       tie->purpose = TFCKPT_OBJECT_GRAPH;
       continue;
@@ -137,6 +139,7 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
 void tfckpt_lineage_free(tfckpt_lineage *lineage) {
   tfckpt_object_graph_free(&lineage->graph);
   tfckpt_memory_release(lineage->graph_memory);
+  tfckpt_close(lineage->pieces.joined);
   free(lineage->ties);
 }
 

@@ -3,16 +3,23 @@
 #define TFCKPT_JOBS_LINEAGE_LINEAGE_H
 
 #include "graph/object_graph.h"
+#include "jobs/lineage/pieces.h"
 #include "source/source.h"
 #include "tfckpt/edit.h"
 #include "tfckpt/read.h"
 
 typedef struct tfckpt_tie {
   tfckpt_purpose purpose;
-  bool average;                  /* it is a variable's moving average */
+  bool average;                  /* it is a variable's moving average, or its first piece */
   uint32_t attribute;            /* in the object graph, or TFCKPT_NONE */
   const tfckpt_tensor *variable; /* whose slot or average it is, if that can be told */
+  const tfckpt_tensor *whole;    /* what it is only a piece of, or NULL */
 } tfckpt_tie;
+
+/* Also true of the later pieces of an average. */
+static inline bool tfckpt_tie_in_average(const tfckpt_tie *tie) {
+  return tie->average || (tie->variable && tie->purpose == TFCKPT_WEIGHT && tie->whole);
+}
 
 typedef struct tfckpt_lineage {
   tfckpt_source *source;
@@ -21,6 +28,7 @@ typedef struct tfckpt_lineage {
   tfckpt_object_graph graph;         /* has no objects unless it was read */
   tfckpt_error graph_fault;          /* why it was not */
   tfckpt_memory *graph_memory;
+  tfckpt_pieces pieces;
 } tfckpt_lineage;
 
 /* An object graph that cannot be read is no failure here. Free the lineage whatever the result. */

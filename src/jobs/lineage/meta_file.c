@@ -18,7 +18,7 @@ static void tie_slot(void *context, tfckpt_bytes slot_key, tfckpt_bytes variable
   const tfckpt_tensor *variable = tfckpt_lookup(lineage->source, variable_key);
   if (!slot || !variable || slot == variable) return;
   tfckpt_tie *tie = &lineage->ties[tfckpt_index_of(lineage->source, slot)];
-  if (tie->average) return;
+  if (tfckpt_tie_in_average(tie)) return;
   tie->purpose = TFCKPT_OPTIMIZER_STATE;
   tie->variable = variable;
 }

@@ -72,11 +72,14 @@ static void tie_saver_name(const tfckpt_source *source, const tfckpt_tensor *ten
     tie->purpose = TFCKPT_OPTIMIZER_STATE;
   } else if (is_among(name, AVERAGES)) {
     tie->variable = find_variable(source, scope, tensor, false);
-    tie->average = true;
+    if (!tie->variable) tie->variable = tfckpt_piece_variable(source, tensor);
+    tie->average = !tie->whole || tie->whole->slices[0].origin == tensor;
   } else {
     bool keras = is_among(name, KERAS_SLOTS), factored = tfckpt_starts_with(name, "Adafactor");
     if (keras || is_among(name, OPTIMIZERS) || is_among(name, BERT_SLOTS))
       tie->variable = find_variable(source, scope, factored ? NULL : tensor, keras);
+    if (!tie->variable && is_among(name, OPTIMIZERS))
+      tie->variable = tfckpt_piece_variable(source, tensor);
     if (tie->variable) tie->purpose = TFCKPT_OPTIMIZER_STATE;
   }
 }
@@ -125,7 +128,9 @@ void tfckpt_tie_by_name(const tfckpt_source *source, const tfckpt_tensor *tensor
 
 bool tfckpt_may_be_slot(const tfckpt_source *source, const tfckpt_tensor *tensor,
                         const tfckpt_tie *tie) {
-  if (tie->purpose != TFCKPT_WEIGHT || tie->average || tie->attribute != TFCKPT_NONE) return false;
+  if (tie->purpose != TFCKPT_WEIGHT || tfckpt_tie_in_average(tie) || tie->attribute != TFCKPT_NONE)
+    return false;
   tfckpt_bytes scope, name = last_part(tfckpt_name_of(tensor), &scope);
-  return is_among(name, OPTIMIZERS) || find_variable(source, scope, tensor, false);
+  return is_among(name, OPTIMIZERS) || find_variable(source, scope, tensor, false) ||
+         tfckpt_piece_variable(source, tensor);
 }
