@@ -1,10 +1,8 @@
 /* A view of all the tensors and slices of several sources. */
 #include "views/union.h"
 
-#include "source/view.h"
-
-static tfckpt_status assemble(const tfckpt_derivation *from, const tfckpt_request *request,
-                              tfckpt_lane *lane, tfckpt_error *err) {
+tfckpt_status tfckpt_members_assemble(const tfckpt_derivation *from, const tfckpt_request *request,
+                                      tfckpt_lane *lane, tfckpt_error *err) {
   const tfckpt_tensor *tensor = request->tensor;
   tfckpt_extent part[TFCKPT_MAX_RANK];
   tfckpt_hits hits = {0};
@@ -64,7 +62,7 @@ static tfckpt_status derive(tfckpt_source *view, tfckpt_entry *entry, tfckpt_err
   const tfckpt_member *first = tensor->slice_count ? tensor->slices->origin : NULL;
   tfckpt_derivation *from = entry->origin = TFCKPT_NEW(&view->arena, tfckpt_derivation, 1);
   if (!from) return tfckpt_no_memory(err);
-  *from = (tfckpt_derivation){.compute = assemble, .same_box = true, .state = view};
+  *from = (tfckpt_derivation){.compute = tfckpt_members_assemble, .same_box = true, .state = view};
   if (first && first->tensor->slice_count == tensor->slice_count) {
     *from = (tfckpt_derivation){.source = first->source, .input = first->tensor};
     entry->tile = tfckpt_entry_of(first->tensor)->tile;

@@ -501,6 +501,32 @@ def test_a_merge_keeps_an_alias_that_only_one_input_has(tf, tmp_path):
     assert (model.a, model.b) == (1, 2)
 
 
+@given(st.data())
+def test_any_split_of_a_graph_merges_whole(tf, tmp_path_factory, data):
+    """Each object hangs from one or two earlier ones, so that some are shared."""
+    count = data.draw(st.integers(2, 7))
+    parents = [data.draw(st.sets(st.integers(0, i), min_size=1, max_size=2)) for i in range(count)]
+    owners = data.draw(st.lists(st.integers(0, 2), min_size=count, max_size=count))
+
+    def build(values):
+        objects = [tf.train.Checkpoint()]
+        for i, value in enumerate(values):
+            held = {} if value is None else {"v": tf.Variable(value)}
+            objects.append(tf.train.Checkpoint(**held))
+            for parent in parents[i]:
+                setattr(objects[parent], f"o{i}", objects[-1])
+        return objects
+
+    folder = tmp_path_factory.mktemp("split")
+    for part in range(3):
+        share = [i + 1.0 if owner == part else None for i, owner in enumerate(owners)]
+        build(share)[0].write(str(folder / f"part{part}"))
+    tfckpt.merge([folder / f"part{part}" for part in range(3)], folder / "all")
+    root, *objects = build([0.0] * count)
+    root.read(str(folder / "all")).assert_consumed()
+    assert [float(node.v) for node in objects] == [i + 1.0 for i in range(count)]
+
+
 def test_graphs_that_contradict_each_other_are_not_merged(tf, tmp_path):
     node, tied = tf.train.Checkpoint, tf.Variable(1.0)
     node(a=tied, b=tied).write(str(tmp_path / "tied"))

@@ -1,19 +1,13 @@
 #include "jobs/lineage/lineage.h"
 
+#include "jobs/graph_tensor.h"
+
 static tfckpt_status read_graph(tfckpt_lineage *lineage, tfckpt_error *err) {
-  tfckpt_array array = {.tensor = lineage->graph_tensor};
-  tfckpt_status st = TFCKPT_OK;
-  if (array.tensor->bytes > TFCKPT_OBJECT_GRAPH_MAX_BYTES) {
-    st = tfckpt_fail(err, TFCKPT_LIMIT, "it is larger than %" PRIu64 " bytes",
-                     TFCKPT_OBJECT_GRAPH_MAX_BYTES);
-  } else {
-    TFCKPT_TRY(tfckpt_load(lineage->source, &array, 1, NULL, err));
-    lineage->graph_memory = array.memory;
-    st = tfckpt_object_graph_parse(&lineage->graph, *(const tfckpt_bytes *)array.data, err);
-  }
+  tfckpt_status st =
+      tfckpt_graph_tensor_read(lineage->source, &lineage->graph, &lineage->graph_memory, err);
   if (!st) st = tfckpt_object_graph_find_optimizers(&lineage->graph, err);
   if (st) tfckpt_object_graph_free(&lineage->graph);
-  return tfckpt_context(err, st, "%s: the object graph", lineage->source->path);
+  return st;
 }
 
 /* The tensor that holds the value of a variable, or NULL. */
@@ -108,12 +102,9 @@ tfckpt_status tfckpt_lineage_trace(tfckpt_lineage *lineage, tfckpt_source *sourc
   if (!(lineage->ties = calloc(source->entries.count + 1, sizeof *lineage->ties)))
     return tfckpt_no_memory(err);
   TFCKPT_TRY(tfckpt_pieces_join(&lineage->pieces, source, err));
-  const tfckpt_tensor *graph = tfckpt_lookup(source, tfckpt_text(TFCKPT_OBJECT_GRAPH_KEY));
-  if (graph && graph->dtype == TFCKPT_STRING && !graph->rank) {
-    lineage->graph_tensor = graph;
-    if (read_graph(lineage, &lineage->graph_fault) == TFCKPT_NO_MEMORY)
-      return tfckpt_no_memory(err);
-  }
+  lineage->graph_tensor = tfckpt_graph_tensor_of(source);
+  if (lineage->graph_tensor && read_graph(lineage, &lineage->graph_fault) == TFCKPT_NO_MEMORY)
+    return tfckpt_no_memory(err);
   for (size_t i = 0; i < source->entries.count; i++) {
     const tfckpt_tensor *tensor = tfckpt_tensor_at(source, i);
     tfckpt_tie *tie = &lineage->ties[i];

@@ -73,7 +73,7 @@ static void tie_saver_name(const tfckpt_source *source, const tfckpt_tensor *ten
   } else if (is_among(name, AVERAGES)) {
     tie->variable = find_variable(source, scope, tensor, false);
     if (!tie->variable) tie->variable = tfckpt_piece_variable(source, tensor);
-    tie->average = !tie->whole || tie->whole->slices[0].origin == tensor;
+    tie->average = !tie->whole || tfckpt_piece_at(tie->whole, 0) == tensor;
   } else {
     bool keras = is_among(name, KERAS_SLOTS), factored = tfckpt_starts_with(name, "Adafactor");
     if (keras || is_among(name, OPTIMIZERS) || is_among(name, BERT_SLOTS))

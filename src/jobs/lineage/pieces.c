@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "graph/object_graph.h"
-#include "source/view.h"
+#include "views/union.h"
 
 enum { MAX_SLASHES = 16 }; /* in what is garbled */
 
@@ -38,34 +38,21 @@ const tfckpt_tensor *tfckpt_piece_variable(const tfckpt_source *source,
   return NULL;
 }
 
-static tfckpt_status assemble(const tfckpt_derivation *from, const tfckpt_request *request,
-                              tfckpt_lane *lane, tfckpt_error *err) {
-  const tfckpt_tensor *whole = request->tensor;
-  tfckpt_extent part[TFCKPT_MAX_RANK];
-  tfckpt_hits hits = {0};
-  tfckpt_status st = tfckpt_source_cover(from->state, whole, request->box, &hits, err);
-  for (size_t i = 0; !st && i < hits.count; i++) {
-    const tfckpt_stored_slice *slice = &whole->slices[hits.items[i]];
-    if (tfckpt_slice_intersect(whole->rank, slice->extents, request->box, part))
-      st = tfckpt_view_read_part(from->source, slice->origin, part, request, lane, err);
-  }
-  free(hits.items);
-  return st;
-}
-
 /* Adds a piece's slices under a name made of all that the pieces of one slot have in common. */
-static tfckpt_status add_piece(tfckpt_source *joined, const tfckpt_tensor *piece, size_t variable,
-                               tfckpt_error *err) {
+static tfckpt_status add_piece(tfckpt_source *joined, tfckpt_source *source,
+                               const tfckpt_tensor *piece, size_t variable, tfckpt_error *err) {
   tfckpt_bytes scope, slot;
   tfckpt_key_split(tfckpt_name_of(piece), "/", &scope, &slot);
   const char *name = tfckpt_arena_printf(&joined->arena, "%zu %zu %zu %d %s", variable, scope.size,
                                          piece->rank, (int)piece->dtype, slot.data);
-  if (!name) return tfckpt_no_memory(err);
+  tfckpt_member *members = TFCKPT_NEW(&joined->arena, tfckpt_member, piece->slice_count);
+  if (!name || !members) return tfckpt_no_memory(err);
   tfckpt_description description = {
       .name = tfckpt_text(name), .dtype = piece->dtype, .rank = piece->rank, .shape = piece->shape};
   for (size_t i = 0; i < piece->slice_count; i++) {
     description.slice = piece->slices[i];
-    description.slice.origin = tfckpt_entry_of(piece);
+    members[i] = (tfckpt_member){source, piece, &piece->slices[i]};
+    description.slice.origin = &members[i];
     TFCKPT_TRY(tfckpt_source_add(joined, &description, err));
   }
   return TFCKPT_OK;
@@ -77,12 +64,13 @@ static tfckpt_status finish(tfckpt_pieces *pieces, tfckpt_source *source, tfckpt
   tfckpt_derivation *from = TFCKPT_NEW(&joined->arena, tfckpt_derivation, 1);
   pieces->wholes = TFCKPT_NEW(&joined->arena, const tfckpt_tensor *, source->entries.count);
   if (!from || !pieces->wholes) return tfckpt_no_memory(err);
-  *from = (tfckpt_derivation){.source = source, .compute = assemble, .state = joined};
+  *from =
+      (tfckpt_derivation){.source = source, .compute = tfckpt_members_assemble, .state = joined};
   for (size_t i = 0; i < joined->entries.count; i++) {
     tfckpt_tensor *whole = &joined->entries.items[i].tensor;
     tfckpt_entry_of(whole)->origin = from;
     for (size_t j = 0; j < whole->slice_count; j++)
-      pieces->wholes[tfckpt_index_of(source, whole->slices[j].origin)] = whole;
+      pieces->wholes[tfckpt_index_of(source, tfckpt_piece_at(whole, j))] = whole;
     tfckpt_hits hits = {0};
     tfckpt_status st = tfckpt_source_cover(joined, whole, NULL, &hits, NULL);
     free(hits.items);
@@ -99,7 +87,7 @@ tfckpt_status tfckpt_pieces_join(tfckpt_pieces *pieces, tfckpt_source *source, t
     const tfckpt_tensor *variable = tensor->complete ? NULL : tfckpt_piece_variable(source, tensor);
     if (!variable) continue;
     if (!pieces->joined) TFCKPT_TRY(tfckpt_view_new_empty(source->path, &pieces->joined, err));
-    TFCKPT_TRY(add_piece(pieces->joined, tensor, tfckpt_index_of(source, variable), err));
+    TFCKPT_TRY(add_piece(pieces->joined, source, tensor, tfckpt_index_of(source, variable), err));
   }
   return pieces->joined ? finish(pieces, source, err) : TFCKPT_OK;
 }

@@ -7,15 +7,15 @@
 #ifndef TFCKPT_JOBS_LINEAGE_PIECES_H
 #define TFCKPT_JOBS_LINEAGE_PIECES_H
 
-#include "source/source.h"
+#include "views/union.h"
 
 /* The variable that a tensor's key and shape would make it a piece of a slot of, or NULL. */
 const tfckpt_tensor *tfckpt_piece_variable(const tfckpt_source *source,
                                            const tfckpt_tensor *tensor);
 
 typedef struct tfckpt_pieces {
-  /* A view with one tensor for each scattered slot, or NULL. It does not retain the source. The
-   * `origin` of a slice is its piece, and `complete` is false at a hole or an overlap. */
+  /* A view with one tensor for each scattered slot, or NULL. It does not retain the source.
+   * `complete` is false at a hole or an overlap. */
   tfckpt_source *joined;
   const tfckpt_tensor **wholes; /* for each tensor of the source */
 } tfckpt_pieces;
@@ -26,6 +26,11 @@ tfckpt_status tfckpt_pieces_join(tfckpt_pieces *pieces, tfckpt_source *source, t
 /* The slot that the source's tensor at `index` is only a piece of, or NULL. */
 static inline const tfckpt_tensor *tfckpt_pieces_whole(const tfckpt_pieces *pieces, size_t index) {
   return pieces->wholes ? pieces->wholes[index] : NULL;
+}
+
+/* The piece that holds a stored slice of such a slot. */
+static inline const tfckpt_tensor *tfckpt_piece_at(const tfckpt_tensor *whole, size_t slice) {
+  return ((const tfckpt_member *)whole->slices[slice].origin)->tensor;
 }
 
 #endif
