@@ -9,11 +9,12 @@ const tfckpt_tensor *tfckpt_graph_tensor_of(const tfckpt_source *source) {
   return tensor && tensor->dtype == TFCKPT_STRING && !tensor->rank ? tensor : NULL;
 }
 
-tfckpt_status tfckpt_graph_tensor_read(tfckpt_source *source, tfckpt_object_graph *graph,
-                                       tfckpt_memory **memory, tfckpt_error *err) {
-  tfckpt_array array = {.tensor = tfckpt_graph_tensor_of(source)};
+tfckpt_status tfckpt_graph_tensor_read(tfckpt_source *source, const tfckpt_tensor *tensor,
+                                       tfckpt_object_graph *graph, tfckpt_memory **memory,
+                                       tfckpt_error *err) {
+  tfckpt_array array = {.tensor = tensor};
   tfckpt_status st;
-  if (array.tensor->bytes > TFCKPT_OBJECT_GRAPH_MAX_BYTES) {
+  if (tensor->bytes > TFCKPT_OBJECT_GRAPH_MAX_BYTES) {
     st = tfckpt_fail(err, TFCKPT_LIMIT, "it is larger than %" PRIu64 " bytes",
                      TFCKPT_OBJECT_GRAPH_MAX_BYTES);
   } else {

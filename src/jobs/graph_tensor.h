@@ -11,8 +11,9 @@ const tfckpt_tensor *tfckpt_graph_tensor_of(const tfckpt_source *source);
 
 /* Parses it into a graph that starts as {0}. Whatever the result, free that and then release
  * `*memory`, which it points into. */
-tfckpt_status tfckpt_graph_tensor_read(tfckpt_source *source, tfckpt_object_graph *graph,
-                                       tfckpt_memory **memory, tfckpt_error *err);
+tfckpt_status tfckpt_graph_tensor_read(tfckpt_source *source, const tfckpt_tensor *tensor,
+                                       tfckpt_object_graph *graph, tfckpt_memory **memory,
+                                       tfckpt_error *err);
 
 /* Makes a graph from the keys of a source, apart from those in `known`, which may be NULL. */
 tfckpt_status tfckpt_graph_from_keys(const tfckpt_source *source, const tfckpt_object_graph *known,

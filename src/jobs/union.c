@@ -55,8 +55,9 @@ static tfckpt_status join_input(merging *job, size_t index, tfckpt_error *err) {
 static tfckpt_status join_graphs(merging *job, tfckpt_error *err) {
   for (size_t i = 0; i < job->count; i++) {
     input *own = &job->inputs[i];
-    if (!tfckpt_graph_tensor_of(job->sources[i])) continue;
-    TFCKPT_TRY(tfckpt_graph_tensor_read(job->sources[i], &own->graph, &own->memory, err));
+    const tfckpt_tensor *stored = tfckpt_graph_tensor_of(job->sources[i]);
+    if (!stored) continue;
+    TFCKPT_TRY(tfckpt_graph_tensor_read(job->sources[i], stored, &own->graph, &own->memory, err));
     if (!job->joined) job->joined = &own->graph;
     TFCKPT_TRY(join_input(job, i, err));
   }

@@ -3,8 +3,8 @@
 #include "jobs/graph_tensor.h"
 
 static tfckpt_status read_graph(tfckpt_lineage *lineage, tfckpt_error *err) {
-  tfckpt_status st =
-      tfckpt_graph_tensor_read(lineage->source, &lineage->graph, &lineage->graph_memory, err);
+  tfckpt_status st = tfckpt_graph_tensor_read(lineage->source, lineage->graph_tensor,
+                                              &lineage->graph, &lineage->graph_memory, err);
   if (!st) st = tfckpt_object_graph_find_optimizers(&lineage->graph, err);
   if (st) tfckpt_object_graph_free(&lineage->graph);
   return st;
