@@ -1,5 +1,5 @@
 /* Measuring and writing payloads. */
-#include "source/sink.h"
+#include "source/bands.h"
 #include "tensor/strings.h"
 
 /* Smaller writes are gathered, if they lie end to end. */
@@ -35,6 +35,11 @@ static tfckpt_status flush(gathering *pending, tfckpt_error *err) {
               : TFCKPT_OK;
 }
 
+static tfckpt_status make_room(gathering *pending, tfckpt_error *err) {
+  if (!pending->bytes) pending->bytes = tfckpt_arena_alloc(pending->scratch, GATHER_SIZE, 1);
+  return pending->bytes ? TFCKPT_OK : tfckpt_no_memory(err);
+}
+
 static tfckpt_status emit(gathering *pending, tfckpt_output *output, uint64_t offset,
                           const void *data, size_t size, tfckpt_error *err) {
   if (!output || !size) return TFCKPT_OK;
@@ -46,20 +51,19 @@ static tfckpt_status emit(gathering *pending, tfckpt_output *output, uint64_t of
     pending->output = output;
     pending->offset = offset;
   }
-  if (!pending->bytes && !(pending->bytes = tfckpt_arena_alloc(pending->scratch, GATHER_SIZE, 1)))
-    return tfckpt_no_memory(err);
+  TFCKPT_TRY(make_room(pending, err));
   memcpy(pending->bytes + pending->size, data, size);
   pending->size += size;
   return TFCKPT_OK;
 }
 
 static bool shares_read(const tfckpt_payload *a, const tfckpt_payload *b) {
-  return a->tensor == b->tensor && a->slice == b->slice && a->encoder && b->encoder;
+  return tfckpt_payloads_share_slice(a, b) || (a->band && tfckpt_band_goes_on(a, b));
 }
 
 static tfckpt_payload *group_end(const transfer *work, tfckpt_payload *first) {
   tfckpt_payload *end = first + 1;
-  while (end < work->payloads + work->count && shares_read(first, end)) end++;
+  while (end < work->payloads + work->count && shares_read(end - 1, end)) end++;
   return end;
 }
 
@@ -68,15 +72,26 @@ static tfckpt_region region_of(const tfckpt_payload *payload) {
       .tensor = payload->tensor, .slice = payload->slice, .gapless = payload->encoder != NULL};
 }
 
+static bool add_region(tfckpt_sink *sink, transfer *work, const tfckpt_payload *first,
+                       const tfckpt_payload *last) {
+  tfckpt_region region = region_of(first);
+  if (first->band) {
+    tfckpt_extent *box = TFCKPT_NEW(&sink->arena, tfckpt_extent, first->tensor->rank);
+    if (!box) return false;
+    region = tfckpt_band_region(first, last, box);
+  }
+  return TFCKPT_PUSH(&work->regions, region) &&
+         TFCKPT_PUSH(&work->first, (size_t)(first - work->payloads));
+}
+
 static tfckpt_status run(tfckpt_sink *sink, transfer *work, bool encoded_only, tfckpt_sweep sweep,
                          tfckpt_error *err) {
   tfckpt_status st = TFCKPT_OK;
   for (size_t i = 0; !st && i < work->count;) {
-    tfckpt_payload *payload = &work->payloads[i];
-    if ((payload->encoder || !encoded_only) &&
-        !(TFCKPT_PUSH(&work->regions, region_of(payload)) && TFCKPT_PUSH(&work->first, i)))
+    tfckpt_payload *payload = &work->payloads[i], *end = group_end(work, payload);
+    if ((payload->encoder || !encoded_only) && !add_region(sink, work, payload, end - 1))
       st = tfckpt_no_memory(err);
-    i = (size_t)(group_end(work, payload) - work->payloads);
+    i = (size_t)(end - work->payloads);
   }
   sweep.source = sink->source;
   sweep.regions = work->regions.items;
@@ -91,26 +106,32 @@ static tfckpt_status run(tfckpt_sink *sink, transfer *work, bool encoded_only, t
 
 static tfckpt_status measure_batch(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,
                                    tfckpt_error *err) {
-  (void)lane;
-  (void)err;
   const transfer *work = context;
   for (size_t i = 0; i < batch->count; i++) {
-    const tfckpt_request *read = &batch->requests[i];
     tfckpt_payload *payload = &work->payloads[work->first.items[batch->region + i]];
-    for (const tfckpt_payload *end = group_end(work, payload); payload < end; payload++)
+    for (const tfckpt_payload *end = group_end(work, payload); payload < end; payload++) {
+      tfckpt_arena_mark mark = tfckpt_arena_here(&lane->scratch);
+      tfckpt_request read = batch->requests[i];
+      if (payload->band)
+        TFCKPT_TRY(tfckpt_band_share(payload, &batch->requests[i], &lane->scratch, &read, err));
       payload->chunks[batch->chunk].end +=
-          payload->encoder->measure(read->tensor->dtype, read->data, read->elements);
+          payload->encoder->measure(read.tensor->dtype, read.data, read.elements);
+      tfckpt_arena_rewind(&lane->scratch, mark);
+    }
   }
   return TFCKPT_OK;
 }
 
 static uint64_t count_chunks(const tfckpt_sink *sink, const tfckpt_payload *payload) {
-  tfckpt_region region = region_of(payload);
+  tfckpt_extent box[TFCKPT_MAX_RANK];
+  tfckpt_region region =
+      payload->band ? tfckpt_band_region(payload, payload, box) : region_of(payload);
   return tfckpt_sweep_chunks(sink->source, &region);
 }
 
 tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,
                                   tfckpt_error *err) {
+  TFCKPT_TRY(tfckpt_bands_find(sink, payloads, count, err));
   tfckpt_claims claims = {0};
   for (size_t i = 0; i < count; i++) {
     const tfckpt_tensor *tensor = payloads[i].tensor;
@@ -192,6 +213,23 @@ static tfckpt_status put_encoded(putting *put, const tfckpt_request *read,
                      read->tensor->name);
 }
 
+static tfckpt_status put_read(putting *put, const tfckpt_request *read, const tfckpt_batch *batch,
+                              tfckpt_error *err) {
+  return put->payload->encoder ? put_encoded(put, read, batch, err) : put_plain(put, read, err);
+}
+
+static tfckpt_status put_share(putting *put, const tfckpt_request *chunk, const tfckpt_batch *batch,
+                               tfckpt_error *err) {
+  tfckpt_arena *scratch = put->pending->scratch;
+  TFCKPT_TRY(make_room(put->pending, err)); /* now, so that it outlasts the rewind */
+  tfckpt_arena_mark mark = tfckpt_arena_here(scratch);
+  tfckpt_request share;
+  TFCKPT_TRY(tfckpt_band_share(put->payload, chunk, scratch, &share, err));
+  TFCKPT_TRY(put_read(put, &share, batch, err));
+  tfckpt_arena_rewind(scratch, mark);
+  return TFCKPT_OK;
+}
+
 static tfckpt_status put_batch(void *context, const tfckpt_batch *batch, tfckpt_lane *lane,
                                tfckpt_error *err) {
   const transfer *work = context;
@@ -204,8 +242,8 @@ static tfckpt_status put_batch(void *context, const tfckpt_batch *batch, tfckpt_
       if (!batch->chunk && !batch->continued)
         TFCKPT_TRY(emit(&pending, payload->output, payload->offset - lead.size, lead.data,
                         lead.size, err));
-      TFCKPT_TRY(payload->encoder ? put_encoded(&put, &batch->requests[i], batch, err)
-                                  : put_plain(&put, &batch->requests[i], err));
+      TFCKPT_TRY(payload->band ? put_share(&put, &batch->requests[i], batch, err)
+                               : put_read(&put, &batch->requests[i], batch, err));
       if (work->checksum) payload->crc ^= tfckpt_crc_fold_share(&put.fold).crc;
     }
   }

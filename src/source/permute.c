@@ -42,6 +42,11 @@ static tfckpt_status compute_permuted(const tfckpt_derivation *from, const tfckp
   return TFCKPT_OK;
 }
 
+static uint64_t grain_permuted(const tfckpt_derivation *from, size_t axis) {
+  const size_t *order = from->state;
+  return tfckpt_grain(from->source, from->input, order[axis]);
+}
+
 /* A transpose reads short runs or writes them, unless it works on large tiles. Short writes cost
  * more, so a tile starts from the least worthwhile run of the input and grows along the output's
  * rows. Short input rows are read many at a time, and so bear a shorter run. */
@@ -85,5 +90,6 @@ tfckpt_status tfckpt_view_permute(tfckpt_source *view, tfckpt_entry *entry, cons
   tensor->shape = shape;
   tensor->slices = slices;
   from->compute = compute_permuted;
+  from->grain = grain_permuted;
   return TFCKPT_OK;
 }

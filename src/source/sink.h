@@ -85,19 +85,26 @@ typedef struct tfckpt_chunk_place {
   uint64_t end, reached;
 } tfckpt_chunk_place;
 
-/* One range of an output. Neighbours in a list that have the same tensor and slice pointers share
- * one read. */
+typedef struct tfckpt_band tfckpt_band; /* see bands.h */
+
+/* One range of an output. */
 typedef struct tfckpt_payload {
   const tfckpt_tensor *tensor;
   const tfckpt_extent *slice;    /* NULL for the whole tensor */
   const tfckpt_encoder *encoder; /* NULL for a plain array */
   uint64_t size;                 /* set by measuring */
   tfckpt_chunk_place *chunks;    /* likewise; the sink's own */
+  const tfckpt_band *band;       /* likewise, or NULL */
   tfckpt_output *output;         /* NULL to get only the checksum */
   uint64_t offset;
   tfckpt_bytes lead;    /* framing to write just before it, in the same call if they are small */
   _Atomic uint32_t crc; /* set by putting */
 } tfckpt_payload;
+
+/* Such neighbours in a list share one read. */
+static inline bool tfckpt_payloads_share_slice(const tfckpt_payload *a, const tfckpt_payload *b) {
+  return a->tensor == b->tensor && a->slice == b->slice && a->encoder && b->encoder;
+}
 
 /* Sets each payload's size. Only those with an encoder cost a read. */
 tfckpt_status tfckpt_sink_measure(tfckpt_sink *sink, tfckpt_payload *payloads, size_t count,

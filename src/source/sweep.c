@@ -77,12 +77,18 @@ static inline uint64_t weigh_region(const tfckpt_region *region) {
   return tfckpt_weigh(tensor, tfckpt_elements_of(tensor, region->slice));
 }
 
+static inline bool is_large(const tfckpt_region *region, uint64_t weight, uint64_t chunk_bytes) {
+  return weight > chunk_bytes || region->chunk_elements;
+}
+
 /* Sets the shape of a large region's chunks, and returns their number. */
 static uint64_t cut(const tfckpt_source *source, const tfckpt_region *region, int64_t *tile) {
   const tfckpt_tensor *tensor = region->tensor;
   const int64_t *hint = tfckpt_entry_of(tensor)->tile;
   tfckpt_extent box[TFCKPT_MAX_RANK];
   uint64_t elements = tfckpt_chunk_bytes(source) / tfckpt_weigh(tensor, 1), hinted = 1;
+  if (region->chunk_elements) elements = region->chunk_elements;
+  if (region->chunk_elements && region->gapless) hint = NULL;
   tfckpt_box_of(tensor->rank, tensor->shape, region->slice, box);
   for (size_t i = 0; i < tensor->rank; i++) {
     tile[i] = hint && !region->gapless && !region->in_order ? hint[i] : 1;
@@ -94,7 +100,9 @@ static uint64_t cut(const tfckpt_source *source, const tfckpt_region *region, in
 
 uint64_t tfckpt_sweep_chunks(const tfckpt_source *source, const tfckpt_region *region) {
   int64_t tile[TFCKPT_MAX_RANK];
-  return weigh_region(region) > tfckpt_chunk_bytes(source) ? cut(source, region, tile) : 1;
+  return is_large(region, weigh_region(region), tfckpt_chunk_bytes(source))
+             ? cut(source, region, tile)
+             : 1;
 }
 
 static tfckpt_status probe(tfckpt_source *source, const tfckpt_region *region, tfckpt_pass *pass,
@@ -168,7 +176,7 @@ static tfckpt_status plan_small(plan *work, size_t *index, uint64_t *bytes, tfck
   for (; next < end; next++) {
     if (end - next > AHEAD) __builtin_prefetch(&next[AHEAD].tensor->elements);
     uint64_t weight = weigh_region(next), cost = TFCKPT_MAX(weight, REGION_WEIGHT);
-    if (cost > room) break;
+    if (is_large(next, cost, room)) break;
     room -= cost;
     total += weight;
     axes += next->tensor->rank;
@@ -183,11 +191,11 @@ static tfckpt_status make_plan(plan *work, tfckpt_error *err) {
   const uint64_t chunk_bytes = work->largest_chunk = tfckpt_chunk_bytes(work->sweep->source);
   for (size_t i = 0; i < work->sweep->count;) {
     uint64_t weight = weigh_region(&work->sweep->regions[i]);
-    bool is_large = weight > chunk_bytes;
-    if (!is_large) TFCKPT_TRY(plan_small(work, &i, &weight, err));
+    bool large = is_large(&work->sweep->regions[i], weight, chunk_bytes);
+    if (!large) TFCKPT_TRY(plan_small(work, &i, &weight, err));
     if (!tfckpt_add(work->bytes, weight, &work->bytes)) work->bytes = INT64_MAX;
     TFCKPT_TRY(tfckpt_check_read_limit(work->sweep->source, work->bytes, err));
-    if (is_large) TFCKPT_TRY(plan_large(work, i++, err));
+    if (large) TFCKPT_TRY(plan_large(work, i++, err));
   }
   return TFCKPT_OK;
 }

@@ -13,6 +13,7 @@ typedef struct tfckpt_region {
   void *destination;          /* optional: an array over the slice, to read it into */
   bool gapless;               /* each chunk is one run of the region, and they ascend by index */
   bool in_order;              /* so too, and one thread visits them in that order */
+  uint32_t chunk_elements;    /* unless 0, replaces the usual size; exactly so if `gapless` */
 } tfckpt_region;
 
 /* One chunk of a large region, or several small regions whole: request i is of `region + i`. The

@@ -1,6 +1,10 @@
 #include "source/view.h"
 
+#include "source/sweep.h"
 #include "tensor/copy.h"
+
+/* A run this long is read about as fast alone as with its neighbours. */
+#define LONG_RUN (64 * TFCKPT_KIB)
 
 /* Reads, in one call, the inputs of the requests at the front that come from one source. */
 static tfckpt_status read_run(const tfckpt_request *requests, size_t count, size_t *taken,
@@ -57,6 +61,25 @@ static tfckpt_status lend_view(tfckpt_source *view, tfckpt_request *request, tfc
 
 bool tfckpt_is_view(const tfckpt_source *source) {
   return source->ops->read == read_view;
+}
+
+uint64_t tfckpt_grain(const tfckpt_source *source, const tfckpt_tensor *tensor, size_t axis) {
+  while (tfckpt_is_view(source)) {
+    const tfckpt_derivation *from = tfckpt_derivation_of(tensor);
+    if (from->grain) return from->grain(from, axis);
+    if (!from->input || from->input->rank != tensor->rank) break;
+    source = from->source;
+    tensor = from->input;
+  }
+  if (!tensor->slice_count) return 1;
+  const int64_t *shape = tensor->shape;
+  const tfckpt_extent *slice = tensor->slices->extents;
+  if (!tfckpt_elements_of(tensor, slice) || tfckpt_slice_elements(axis, shape, slice) == 1)
+    return 1;
+  uint64_t length = tfckpt_slice_elements(1, shape + axis, slice + axis);
+  uint64_t inner =
+      tfckpt_slice_elements(tensor->rank - axis - 1, shape + axis + 1, slice + axis + 1);
+  return TFCKPT_MIN(length, LONG_RUN / TFCKPT_MAX(tfckpt_weigh(tensor, inner), 1));
 }
 
 tfckpt_status tfckpt_view_add_input(tfckpt_source *view, tfckpt_source *input, tfckpt_error *err) {

@@ -18,6 +18,8 @@ typedef struct tfckpt_derivation {
                            tfckpt_lane *lane, tfckpt_error *err);
   /* For a `compute`: it reads no more than the request's own box, and that once, of each input. */
   bool same_box;
+  /* Optional. Answers for tfckpt_grain, if the same axis of `input` does not. */
+  uint64_t (*grain)(const struct tfckpt_derivation *from, size_t axis);
   void *state; /* theirs; as a rule in the view's arena */
 } tfckpt_derivation;
 
@@ -26,6 +28,10 @@ static inline tfckpt_derivation *tfckpt_derivation_of(const tfckpt_tensor *tenso
 }
 
 bool tfckpt_is_view(const tfckpt_source *source);
+
+/* About how many indexes of an axis are stored so closely interleaved that reading some of them
+ * costs as much as reading all. Only speed depends on it. */
+uint64_t tfckpt_grain(const tfckpt_source *source, const tfckpt_tensor *tensor, size_t axis);
 
 /* An empty view that retains `input` and takes on its path, format, shards, properties and damage.
  * Add tensors, then call tfckpt_source_finish, which refuses two of one name. */

@@ -127,6 +127,17 @@ static tfckpt_status read_mean(const tfckpt_derivation *from, const tfckpt_reque
   return TFCKPT_OK;
 }
 
+static uint64_t coarsest_grain(const tfckpt_derivation *from, size_t axis) {
+  const mean *all = from->state;
+  size_t index = tfckpt_index_of(from->source, from->input);
+  uint64_t coarsest = 1;
+  for (const term *next = all->terms; next < all->terms + all->count; next++) {
+    uint64_t grain = tfckpt_grain(next->source, tfckpt_tensor_at(next->source, index), axis);
+    coarsest = TFCKPT_MAX(coarsest, grain);
+  }
+  return coarsest;
+}
+
 /* ---- Checking the inputs ---- */
 
 static tfckpt_status check_weights(const tfckpt_average_options *options, size_t count,
@@ -245,6 +256,7 @@ static tfckpt_status add_tensors(tfckpt_source *view, tfckpt_source *last, mean 
     if (kind != TFCKPT_KIND_FLOAT && kind != TFCKPT_KIND_COMPLEX) continue;
     tfckpt_derivation *from = entry->origin;
     from->compute = read_mean;
+    from->grain = coarsest_grain;
     from->same_box = true;
     from->state = all;
     /* Beside a chunk lie that of one input and the sums, and an arena may take as much again. */
