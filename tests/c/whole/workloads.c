@@ -335,6 +335,7 @@ const workload workloads[] = {
     {"reshape", convert, "in/servers", "out/new",
      .edits = LIST("transpose", "^w", "resize", "^w=0:20", "cast", "bf16", "partition", "^w=3",
                    "densify", "table=100000")},
+    {"partition by columns", convert, "in/v2", "out/new", .edits = LIST("partition", "^w$=4:1")},
     /* It matches floats and integers, which a failure must not make it take in their place. */
     {"cast by a pattern", convert, "in/v2", "out/new", .edits = LIST("cast", "^(w|counts)$=f64")},
     {"edit objects", convert, "in/objects", "out/new",
