@@ -38,7 +38,8 @@ typedef struct tfckpt_object_edge {
   tfckpt_bytes name; /* not escaped */
   uint32_t from, to, next;
   bool cut;
-  bool late; /* TensorFlow should try it after the others */
+  bool primary; /* in a join: a key goes through it, or the `route` of a value */
+  bool late;    /* TensorFlow should try it after the others */
 } tfckpt_object_edge;
 
 typedef struct tfckpt_object_attribute {
@@ -137,11 +138,12 @@ tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, tfckpt_object
 /* Whether an attribute's key goes through an optimizer. */
 bool tfckpt_object_graph_under_optimizer(const tfckpt_object_graph *graph, tfckpt_bytes key);
 
-/* Appends the path of an object that has a `route`. `detours`, which may be NULL, gives for some
- * objects 1 + an edge to come by instead, back to the first object that has none. */
+/* Appends the path of an object that has a route. Each array may be NULL, and gives for an object
+ * 1 + the edge to come by: `routes` in place of its own `route`, and `detours` in place of either,
+ * back to the first object for which it has 0. */
 tfckpt_status tfckpt_object_graph_path(const tfckpt_object_graph *graph, uint32_t object,
-                                       const uint32_t *detours, tfckpt_buffer *out,
-                                       tfckpt_error *err);
+                                       const uint32_t *routes, const uint32_t *detours,
+                                       tfckpt_buffer *out, tfckpt_error *err);
 
 /* ---- Optimizers (object_graph_optimizers.c) ---- */
 

@@ -1,4 +1,35 @@
+/* Only primary edges say that two objects are one. Keras also reaches a layer as "layer-2", which
+ * is another layer in a model that has one more Dropout. */
 #include "graph/object_graph_join.h"
+
+static void mark_path(tfckpt_object_graph *graph, tfckpt_bytes path) {
+  for (uint32_t object = 0, edge; path.size; object = graph->edges.items[edge].to) {
+    edge = tfckpt_object_graph_step(graph, object, tfckpt_path_take(&path));
+    if (edge == TFCKPT_NONE) return;
+    graph->edges.items[edge].primary = true;
+  }
+}
+
+static void mark_key(tfckpt_object_graph *graph, tfckpt_bytes key) {
+  tfckpt_bytes optimizer;
+  if (tfckpt_key_split(key, TFCKPT_SLOT_MARK, &key, &optimizer)) mark_path(graph, optimizer);
+  mark_path(graph, key);
+}
+
+tfckpt_status tfckpt_object_graph_prepare_join(tfckpt_object_graph *graph, tfckpt_error *err) {
+  if (!graph->objects.count) return TFCKPT_OK;
+  TFCKPT_TRY(tfckpt_object_graph_index(graph, err));
+  TFCKPT_TRY(tfckpt_object_graph_find_optimizers(graph, err));
+  for (size_t i = 0; i < graph->attributes.count; i++) {
+    uint32_t edge = graph->objects.items[graph->attributes.items[i].object].route;
+    for (; edge != TFCKPT_NONE && !graph->edges.items[edge].primary;
+         edge = graph->objects.items[graph->edges.items[edge].from].route)
+      graph->edges.items[edge].primary = true;
+  }
+  for (size_t i = 0; i < graph->attributes.count; i++)
+    mark_key(graph, graph->attributes.items[i].key);
+  return TFCKPT_OK;
+}
 
 typedef struct joining {
   tfckpt_object_graph *graph;
@@ -35,7 +66,8 @@ static void pair_common(joining *work) {
   for (size_t head = 0; head < work->tail; head++)
     TFCKPT_EACH_EDGE(edge, other, work->queue[head]) {
       uint32_t known = tfckpt_object_graph_find(graph, twin_of(work, edge->from), edge->name);
-      if (known != TFCKPT_NONE) pair(work, edge->to, graph->edges.items[known].to);
+      if (known != TFCKPT_NONE && (edge->primary || graph->edges.items[known].primary))
+        pair(work, edge->to, graph->edges.items[known].to);
     }
 }
 
@@ -61,7 +93,9 @@ static tfckpt_status add_edge(joining *work, tfckpt_object_edge edge, tfckpt_err
   edge.to = twin_of(work, edge.to);
   uint32_t known = tfckpt_object_graph_find(work->graph, edge.from, edge.name);
   if (known == TFCKPT_NONE) return tfckpt_object_graph_link(work->graph, edge, err);
-  if (work->graph->edges.items[known].to == edge.to) return TFCKPT_OK;
+  tfckpt_object_edge *own = &work->graph->edges.items[known];
+  own->primary |= edge.primary;
+  if (own->to == edge.to || !own->primary) return TFCKPT_OK;
   return tfckpt_fail(err, TFCKPT_UNSUPPORTED, "they disagree on which object '%.*s' is",
                      TFCKPT_BYTES_ARGS(edge.name));
 }
@@ -92,7 +126,6 @@ static tfckpt_status join(joining *work, tfckpt_error *err) {
   tfckpt_object_graph *graph = work->graph;
   const tfckpt_object_graph *other = work->other;
   size_t old_count = graph->objects.count;
-  TFCKPT_TRY(tfckpt_object_graph_index(graph, err));
   pair_common(work);
   TFCKPT_TRY(add_objects(work, err));
   /* Each edge goes in front of its object's others, so this keeps their order. */

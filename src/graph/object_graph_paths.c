@@ -112,14 +112,15 @@ tfckpt_status tfckpt_object_graph_link(tfckpt_object_graph *graph, tfckpt_object
 }
 
 tfckpt_status tfckpt_object_graph_path(const tfckpt_object_graph *graph, uint32_t object,
-                                       const uint32_t *detours, tfckpt_buffer *out,
-                                       tfckpt_error *err) {
+                                       const uint32_t *routes, const uint32_t *detours,
+                                       tfckpt_buffer *out, tfckpt_error *err) {
   /* A route is known from its end, so the text grows backwards. */
   char text[TFCKPT_OBJECT_PATH_MAX], *const end = text + sizeof text, *at = end;
   while (object) {
     if (detours && !detours[object]) detours = NULL;
+    const uint32_t *chosen = detours ? detours : routes;
     const tfckpt_object_edge *edge =
-        &graph->edges.items[detours ? detours[object] - 1 : graph->objects.items[object].route];
+        &graph->edges.items[chosen ? chosen[object] - 1 : graph->objects.items[object].route];
     if (2 * edge->name.size + 1 > (size_t)(at - text))
       return tfckpt_fail(err, TFCKPT_LIMIT, "its path in the object graph is over %d bytes long",
                          TFCKPT_OBJECT_PATH_MAX);

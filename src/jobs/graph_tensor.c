@@ -39,6 +39,31 @@ tfckpt_status tfckpt_graph_from_keys(const tfckpt_source *source, const tfckpt_o
   return TFCKPT_OK;
 }
 
+static bool describes(tfckpt_object_graph *graph, const tfckpt_source *source, bool exactly) {
+  size_t used = 0;
+  for (size_t i = 0; i < source->entries.count; i++) {
+    const tfckpt_tensor *tensor = tfckpt_tensor_at(source, i);
+    uint32_t index = tfckpt_object_graph_attribute(graph, tfckpt_name_of(tensor));
+    if (index == TFCKPT_NONE && strstr(tensor->name, TFCKPT_ATTRIBUTE_MARK)) return false;
+    if (index == TFCKPT_NONE) continue;
+    used += !graph->attributes.items[index].dropped; /* as a mark, since a table comes twice */
+    graph->attributes.items[index].dropped = true;
+  }
+  return !exactly || used == graph->attributes.count;
+}
+
+tfckpt_status tfckpt_graph_tensor_fits(tfckpt_source *other, const tfckpt_tensor *tensor,
+                                       const tfckpt_source *source, bool exactly, bool *fits,
+                                       tfckpt_error *err) {
+  tfckpt_object_graph graph = {0};
+  tfckpt_memory *memory = NULL;
+  tfckpt_status st = tfckpt_graph_tensor_read(other, tensor, &graph, &memory, err);
+  *fits = !st && describes(&graph, source, exactly);
+  tfckpt_object_graph_free(&graph);
+  tfckpt_memory_release(memory);
+  return st == TFCKPT_CORRUPT ? TFCKPT_OK : st;
+}
+
 tfckpt_status tfckpt_graph_tensor_add(tfckpt_source *view, const tfckpt_object_graph *graph,
                                       tfckpt_error *err) {
   tfckpt_buffer bytes = {0};

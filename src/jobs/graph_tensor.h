@@ -19,6 +19,11 @@ tfckpt_status tfckpt_graph_tensor_read(tfckpt_source *source, const tfckpt_tenso
 tfckpt_status tfckpt_graph_from_keys(const tfckpt_source *source, const tfckpt_object_graph *known,
                                      tfckpt_object_graph *out, tfckpt_error *err);
 
+/* Whether the graph of `other` has every TF2 key of `source`; and if `exactly`, no key besides. */
+tfckpt_status tfckpt_graph_tensor_fits(tfckpt_source *other, const tfckpt_tensor *tensor,
+                                       const tfckpt_source *source, bool exactly, bool *fits,
+                                       tfckpt_error *err);
+
 /* Adds the tensor to a view. */
 tfckpt_status tfckpt_graph_tensor_add(tfckpt_source *view, const tfckpt_object_graph *graph,
                                       tfckpt_error *err);

@@ -201,6 +201,19 @@ static bool can_patch(const rescue *job, const tfckpt_tensor *own, bool keyed) {
   return own->sliced && !keyed;
 }
 
+/* Under a graph of other keys, TensorFlow would silently restore nothing. Keras 3 changes its keys
+ * at the first step of training. */
+static tfckpt_status is_foreign_graph(const rescue *job, const tfckpt_tensor *donor, bool *foreign,
+                                      tfckpt_error *err) {
+  const tfckpt_source *own = job->own.source;
+  bool suits = true;
+  if (donor == tfckpt_graph_tensor_of(job->spare.source) && !first_fault(&job->spare, donor))
+    TFCKPT_TRY(
+        tfckpt_graph_tensor_fits(job->spare.source, donor, own, !own->damage.count, &suits, err));
+  *foreign = !suits;
+  return TFCKPT_OK;
+}
+
 /* Sets `*obstacle` to why the spare is no help, or to NULL once the tensor is added. */
 static tfckpt_status replace(rescue *job, const tfckpt_tensor *own, const char **obstacle,
                              tfckpt_error *err) {
@@ -211,7 +224,10 @@ static tfckpt_status replace(rescue *job, const tfckpt_tensor *own, const char *
   *obstacle = donor ? "has it with another dtype or shape" : "does not have it";
   if (!fits(own, donor, keyed)) return TFCKPT_OK;
   if (partner && !fits(partner, tfckpt_keyed_partner(spare, donor), keyed)) return TFCKPT_OK;
-  *obstacle = "has it damaged too";
+  bool foreign;
+  TFCKPT_TRY(is_foreign_graph(job, donor, &foreign, err));
+  *obstacle = foreign ? "has one for other keys" : "has it damaged too";
+  if (foreign) return TFCKPT_OK;
   if (can_patch(job, own, keyed))
     TFCKPT_TRY(add_patchwork(job, own, donor, &added, err));
   else if ((added = !first_fault(&job->spare, donor)))
@@ -266,6 +282,9 @@ static tfckpt_status rescue_listed(rescue *job, const tfckpt_tensor *own, tfckpt
 static tfckpt_status rescue_unlisted(rescue *job, const tfckpt_tensor *donor, tfckpt_error *err) {
   if (!job->own.source->damage.count || tfckpt_lookup(job->own.source, tfckpt_name_of(donor)))
     return TFCKPT_OK;
+  bool foreign;
+  TFCKPT_TRY(is_foreign_graph(job, donor, &foreign, err));
+  if (foreign) return TFCKPT_OK; /* it is rebuilt */
   const tfckpt_damage *fault = first_fault(&job->spare, donor);
   return fault ? give_up(job, donor, fault, NULL, err)
                : add_whole(job, NULL, donor, "the damaged catalogue does not list it", err);

@@ -1,5 +1,8 @@
 """Edited TF2 checkpoints, judged by what TensorFlow and Keras restore from them."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -7,6 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import tfckpt
+from checkpoints import data_file
 from support import cli, corpus_samples
 
 GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -400,8 +404,20 @@ def test_include_keeps_what_a_scope_shares(tf, tmp_path):
     assert "shared" not in convert(path, tmp_path / "out", "--exclude", "/y/").stderr
 
 
+def test_a_shared_weight_keeps_its_slots_and_a_parent_is_not_shared(tf, tmp_path):
+    node, tied = tf.train.Checkpoint, tf.Variable([1.0])
+    optimizer = tf.compat.v1.train.MomentumOptimizer(0.0, 0.9)
+    optimizer.apply_gradients([(tf.ones(1), tied)])
+    model = node(b=node(emb=tied), a=node(emb=tied), head=tf.Variable(2.0))
+    model.b.parent = model
+    path = node(model=model, optimizer=optimizer).write(str(tmp_path / "in"))
+    convert(path, tmp_path / "out", "--include", "^model/b/")
+    slot = "model/a/emb/.OPTIMIZER_SLOT/optimizer/momentum"
+    assert names(tf, tmp_path / "out") == {GRAPH, "model/a/emb" + VALUE, slot + VALUE}
+
+
 def export_model(path, target):
-    notes = convert(path, target, "--clean-names", "--include", "^model/").stderr
+    notes = convert(path, target, "--clean-names", "--include", "^model/|^step/").stderr
     return safetensors.numpy.load_file(target), notes
 
 
@@ -412,13 +428,16 @@ def test_an_export_has_the_weights_of_a_shared_submodel(tf, tmp_path, has_own):
     model = keras.Sequential([encoder, keras.layers.Dense(2) if has_own else keras.layers.ReLU()])
     model(X)
     objects = tf.train.Checkpoint(model=model, encoder=encoder, first=encoder.layers[0])
+    objects.step = tf.Variable(0)
     arrays, _ = export_model(objects.write(str(tmp_path / "in")), tmp_path / "out.safetensors")
-    assert len(arrays) == len(model.weights)
+    assert len(arrays) == len(model.weights) + 1
 
 
 def test_a_second_list_of_the_layers_does_not_defeat_a_pattern(tf, tmp_path):
     model = sequential(__import__("tf_keras"))
-    tf.saved_model.save(model, str(tmp_path / "saved"))
+    model.compile("sgd", "mse")
+    model.train_on_batch(X, X[:, :2])
+    model.save(str(tmp_path / "saved"))
     everything = set(tfckpt.open(tmp_path / "saved"))
     head = {name for name in everything if name.startswith("layer_with_weights-2/")}
     for edit in ("--include", "^(?!layer_with_weights-2/)"), ("--exclude", "weights-2/"):
@@ -525,6 +544,55 @@ def test_any_split_of_a_graph_merges_whole(tf, tmp_path_factory, data):
     root, *objects = build([0.0] * count)
     root.read(str(folder / "all")).assert_consumed()
     assert [float(node.v) for node in objects] == [i + 1.0 for i in range(count)]
+
+
+def test_layers_that_only_have_one_number_stay_apart(tmp_path):
+    keras = __import__("tf_keras")
+    layers = keras.layers
+
+    def model(*middle):
+        return keras.Sequential([keras.Input((3,)), layers.Dense(3), *middle])
+
+    body = model(layers.Dropout(0.1), layers.Dense(3))
+    other = model(layers.Dense(3), layers.Dense(2))
+    body.save_weights(str(tmp_path / "body"))
+    other.save_weights(str(tmp_path / "other"))
+    convert(tmp_path / "other", tmp_path / "head", "--include", "layer_with_weights-2")
+    tfckpt.merge([tmp_path / "body", tmp_path / "head"], tmp_path / "all")
+    whole = model(layers.Dropout(0.1), layers.Dense(3), layers.Dense(2))
+    whole.load_weights(str(tmp_path / "all")).assert_consumed()
+    np.testing.assert_array_equal(whole(X), other.layers[-1](body(X)))
+
+
+def cut_off_graph(path):
+    data = data_file(Path(path))
+    os.truncate(data, os.path.getsize(data) - 20)
+
+
+def test_a_merge_rebuilds_a_damaged_graph_only_if_asked(tf, tmp_path):
+    halves, _ = two_halves(tf, 1.0, 2.0)
+    paths = [half.save(str(tmp_path / f"half{i}")) for i, half in enumerate(halves)]
+    cut_off_graph(paths[1])
+    assert "truncated" in cli("merge", *paths, "-o", tmp_path / "all", status=2).stderr
+    cli("merge", *paths, "-o", tmp_path / "all", "--skip-damaged")
+    _, whole = two_halves(tf)
+    whole.restore(str(tmp_path / "all")).assert_consumed()
+    assert (whole.model.encoder[0], whole.model.head[0]) == (1, 2)
+
+
+@pytest.mark.parametrize("spare_has", [["a"], ["a", "b", "c"]])
+def test_a_graph_of_other_keys_is_not_borrowed(tf, tmp_path, spare_has):
+    def objects(keys, value):
+        return tf.train.Checkpoint(**{key: tf.Variable(value) for key in keys})
+
+    path = objects("ab", 1.0).write(str(tmp_path / "in"))
+    filling = "--fill-from", objects(spare_has, 2.0).write(str(tmp_path / "spare"))
+    cut_off_graph(path)
+    assert "for other keys" in refusal(path, tmp_path / "out", *filling)
+    convert(path, tmp_path / "out", *filling, "--skip-damaged")
+    restored = objects("ab", 0.0)
+    restored.read(str(tmp_path / "out")).assert_consumed()
+    assert (restored.a, restored.b) == (1, 1)
 
 
 def test_graphs_that_contradict_each_other_are_not_merged(tf, tmp_path):

@@ -47,7 +47,7 @@ tfckpt_status tfckpt_item_model_key(const tfckpt_editing *work, const tfckpt_ite
   if (graph->objects.items[object].route == TFCKPT_NONE ||
       !tfckpt_key_split(key, TFCKPT_ATTRIBUTE_MARK, &path, &attribute))
     return TFCKPT_OK;
-  tfckpt_status st = tfckpt_object_graph_path(graph, object, NULL, out, err);
+  tfckpt_status st = tfckpt_object_graph_path(graph, object, NULL, NULL, out, err);
   tfckpt_buffer_append(out, key.data + path.size, key.size - path.size);
   if (!st) st = tfckpt_buffer_check(out, err);
   return tfckpt_tensor_context(err, st, work->source, item->from);
