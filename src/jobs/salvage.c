@@ -245,7 +245,9 @@ static tfckpt_status give_up(rescue *job, const tfckpt_tensor *tensor, const tfc
   if (obstacle) tfckpt_error_append(&why, "; %s %s", job->spare.source->path, obstacle);
   if (!job->skip) {
     tfckpt_error_prefix(&why, "cannot replace '%s'", tensor->name);
-    tfckpt_error_append(&why, "; --skip-damaged leaves it out");
+    tfckpt_error_append(
+        &why, "; --skip-damaged %s",
+        strcmp(tensor->name, TFCKPT_OBJECT_GRAPH_KEY) != 0 ? "leaves it out" : "rebuilds it");
     return tfckpt_error_copy(err, &why);
   }
   if (!obstacle && fault->slice && faults_of(&job->own, tensor).count < tensor->slice_count)
